@@ -1,0 +1,53 @@
+"""Framed messages on the private socket between the front end and one worker."""
+
+import asyncio
+import pickle
+import socket
+from collections.abc import Callable
+from typing import Any
+
+_PREFIX = 8
+
+
+def encode(message: object) -> bytes:
+    body = pickle.dumps(message, pickle.HIGHEST_PROTOCOL)
+    return len(body).to_bytes(_PREFIX, "little") + body
+
+
+def receive(connection: socket.socket) -> Any:
+    """The worker's next message. Raises EOFError once the front end has gone."""
+    length = int.from_bytes(_read(connection, _PREFIX), "little")
+    return pickle.loads(_read(connection, length))
+
+
+def _read(connection: socket.socket, count: int) -> bytearray:
+    buffer = bytearray(count)
+    unread = memoryview(buffer)
+    while unread:
+        received = connection.recv_into(unread)
+        if not received:
+            raise EOFError
+        unread = unread[received:]
+    return buffer
+
+
+class Receiver(asyncio.Protocol):
+    """The front end's side, which never blocks, even on half a message."""
+
+    def __init__(self, on_message: Callable[[Any], None], on_close: Callable[[], None]) -> None:
+        self._on_message = on_message
+        self._on_close = on_close
+        self._buffer = bytearray()
+
+    def data_received(self, data: bytes) -> None:
+        self._buffer += data
+        while len(self._buffer) >= _PREFIX:
+            end = _PREFIX + int.from_bytes(self._buffer[:_PREFIX], "little")
+            if len(self._buffer) < end:
+                return
+            message = pickle.loads(memoryview(self._buffer)[_PREFIX:end])
+            del self._buffer[:end]
+            self._on_message(message)
+
+    def connection_lost(self, exc: Exception | None) -> None:
+        self._on_close()

@@ -1,0 +1,54 @@
+"""The life of a worker process."""
+
+import contextlib
+import ctypes
+import select
+import signal
+import socket
+import sys
+from typing import NamedTuple
+
+from hicserve.errors import StartupError
+from hicserve.workers import channel
+from hicserve.workers.jobs import Forget, Reply
+
+_PR_SET_PDEATHSIG = 1
+_TIDY_AFTER = 10.0
+
+
+class WorkerSettings(NamedTuple):
+    cache_size: int
+    index_size: int
+    fast_reader: bool
+    remote_timeout: float
+
+
+def work(connection: socket.socket, settings: WorkerSettings) -> None:
+    """Answer jobs in order until the front end closes the connection."""
+    # Ctrl-C and schedulers signal the whole group; the front end decides when workers stop.
+    signal.signal(signal.SIGINT, signal.SIG_IGN)
+    signal.signal(signal.SIGTERM, signal.SIG_IGN)
+    if sys.platform == "linux":
+        # A stuck or stopped worker would never see its connection close.
+        ctypes.CDLL(None).prctl(_PR_SET_PDEATHSIG, signal.SIGKILL)
+
+    with contextlib.suppress(EOFError, ConnectionError):
+        try:
+            # HDF5 and numba load here, in the child alone.
+            from hicserve.workers.handlers import answer
+            from hicserve.workers.workbench import Workbench
+
+            bench = Workbench(settings)
+        except Exception as error:
+            reason = StartupError(f"{type(error).__name__}: {error}")
+            connection.sendall(channel.encode(Reply(error=reason)))
+            return
+        connection.sendall(channel.encode(Reply()))
+        while True:
+            while not select.select([connection], [], [], _TIDY_AFTER)[0]:
+                bench.library.close_changed()
+            message = channel.receive(connection)
+            if isinstance(message, Forget):
+                bench.mappings.forget(message.number)
+            else:
+                connection.sendall(channel.encode(answer(message, bench)))

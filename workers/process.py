@@ -1,0 +1,75 @@
+"""One worker process, seen from the front end."""
+
+import asyncio
+import multiprocessing
+import os
+import socket
+import sys
+from collections.abc import Callable
+
+from hicserve.workers import channel
+from hicserve.workers.jobs import Reply
+from hicserve.workers.main import WorkerSettings, work
+
+_ENVIRONMENT = {
+    "OMP_NUM_THREADS": "1",
+    "OPENBLAS_NUM_THREADS": "1",
+    "MKL_NUM_THREADS": "1",
+    "NUMBA_NUM_THREADS": "1",
+    # This variable would override locking=False, and keep writers out of the files we serve.
+    "HDF5_USE_FILE_LOCKING": "FALSE",
+    # glibc would return each window-sized scratch array to the kernel, and fault it in again.
+    "MALLOC_MMAP_THRESHOLD_": str(32 << 20),
+    "MALLOC_TRIM_THRESHOLD_": str(48 << 20),
+}
+_REAP_PATIENCE = 5.0
+
+
+class WorkerProcess:
+    """A spawned worker and its connection. It shares no queue or lock, so it can die any time."""
+
+    def __init__(self, settings: WorkerSettings) -> None:
+        os.environ.update(_ENVIRONMENT)
+        self._socket, theirs = socket.socketpair()
+        with theirs:
+            context = multiprocessing.get_context("spawn")
+            self._process = context.Process(target=work, args=(theirs, settings))
+            self._process.start()
+        assert self._process.pid is not None
+        self.pid = self._process.pid
+        self._transport: asyncio.Transport | None = None
+        self.closed = asyncio.Event()
+
+    async def listen(self, on_reply: Callable[[Reply], None]) -> None:
+        self._transport, _ = await asyncio.get_running_loop().create_connection(
+            lambda: channel.Receiver(on_reply, self.closed.set), sock=self._socket
+        )
+
+    def send(self, message: object) -> None:
+        if self._transport is not None and not self._transport.is_closing():
+            self._transport.write(channel.encode(message))
+
+    def is_stopped(self) -> bool:
+        """Whether a signal has suspended the process."""
+        if sys.platform != "linux":
+            return False
+        try:
+            return os.waitid(os.P_PID, self.pid, os.WSTOPPED | os.WNOHANG | os.WNOWAIT) is not None
+        except ChildProcessError:
+            return False
+
+    async def end(self) -> int | None:
+        """Kill and reap the process, and give its exit code.
+
+        One that is stuck in the kernel is left behind: it will never run its own code again.
+        """
+        self._process.kill()
+        if self._transport is not None:
+            self._transport.abort()
+        for _ in range(int(_REAP_PATIENCE / 0.01)):
+            code = self._process.exitcode
+            if code is not None:
+                self._process.close()
+                return code
+            await asyncio.sleep(0.01)
+        return None

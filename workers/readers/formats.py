@@ -1,0 +1,25 @@
+"""Choosing the reader for a file."""
+
+from hicserve.errors import UnreadableFileError
+from hicserve.workers.readers.cooler_file import CoolerFile
+from hicserve.workers.readers.hic_file import HicFile
+from hicserve.workers.readers.interface import ContactFile, Resources
+from hicserve.workers.readers.remote import RemoteFile
+from hicserve.workers.readers.signatures import sniff
+from hicserve.workers.records import FileVersion, is_remote
+
+
+def open_file(version: FileVersion, resources: Resources) -> ContactFile:
+    """Open a file read-only, as what its content says it is."""
+    remote = RemoteFile(version, resources) if is_remote(version.location) else None
+    if remote is None:
+        with open(version.location, "rb") as file:
+            kind = sniff(file)
+    else:
+        kind = sniff(remote)
+    if kind == "hdf5":
+        return CoolerFile(version, resources, remote)
+    if kind == "hic" and remote is None:
+        return HicFile(version.location)
+    reasons = {"hic": "a .hic file must be local", "empty": "the file is empty"}
+    raise UnreadableFileError(reasons.get(kind, "the file is neither HDF5 nor Juicer .hic"))

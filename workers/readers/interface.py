@@ -1,0 +1,59 @@
+"""What a file format must provide."""
+
+from collections.abc import Hashable, Iterator
+from dataclasses import dataclass
+from typing import NamedTuple, Protocol
+
+from hicserve.workers.arrays import Array, Floats, Ints
+from hicserve.workers.bins import Bins
+from hicserve.workers.lru import Lru
+from hicserve.workers.records import Overview, Survey
+from hicserve.workers.windows import Rect
+
+
+class Rows(NamedTuple):
+    """Consecutive stored rows with at least one pixel, already checked against the bin table.
+
+    Row ``first + k`` is ``starts[k]`` to ``starts[k + 1]`` of `columns` and `values`. It may be
+    unsorted and may repeat a column.
+    """
+
+    first: int
+    starts: Ints
+    columns: Ints
+    values: Array  # int32 or float64
+
+
+@dataclass
+class Resources:
+    """What the readers of one worker share."""
+
+    pages: Lru[Hashable, Array]  # of weights and indexes
+    chunks: Lru[Hashable, Array]  # just inflated, since neighbouring reads share their ends
+    fast: bool
+    remote_timeout: float
+    page: int = 8192  # bins
+
+
+class Matrix(Protocol):
+    """One resolution of one sample, in global bin numbers."""
+
+    def rows(self, field: str, rect: Rect) -> Iterator[Rows]:
+        """The rectangle's stored rows in bounded pieces. Other columns may come along."""
+
+    def weights(self, name: str, lo: int, hi: int) -> Floats:
+        """A weight column as stored."""
+
+
+class ContactFile(Protocol):
+    """An open file. A group names a sample, or one level of it, in the format's own way."""
+
+    def survey(self, group: str) -> Survey: ...
+
+    def overview(self, group: str) -> Overview: ...
+
+    def bins(self, group: str) -> Bins: ...
+
+    def matrix(self, group: str) -> Matrix: ...
+
+    def close(self) -> None: ...

@@ -1,0 +1,63 @@
+"""What workers tell the front end about files."""
+
+import os
+from dataclasses import dataclass, field
+from typing import NamedTuple
+
+
+def is_remote(location: str) -> bool:
+    return location.startswith(("s3://", "https://", "http://"))
+
+
+class FileVersion(NamedTuple):
+    """A file as it was at one moment. Everything that is read or cached belongs to one."""
+
+    location: str
+    identity: str  # the same for all paths to one file
+    content: str  # size and time of writing, or ETag: the same on every machine
+    changed_ns: int  # catches a rewrite that restores the time of writing
+
+    @classmethod
+    def of_path(cls, path: str) -> "FileVersion":
+        return cls.of_status(path, os.stat(path))
+
+    @classmethod
+    def of_status(cls, path: str, stat: os.stat_result) -> "FileVersion":
+        content = f"{stat.st_size}-{stat.st_mtime_ns}"
+        return cls(path, f"{stat.st_dev}:{stat.st_ino}", content, stat.st_ctime_ns)
+
+    @property
+    def key(self) -> str:
+        return f"{self.identity}|{self.content}|{self.changed_ns}|"
+
+
+@dataclass(frozen=True)
+class Survey:
+    """The samples in a file."""
+
+    format: str
+    members: dict[str, str]  # name below the file ("" for the file itself) to group
+
+
+@dataclass(frozen=True)
+class Level:
+    """One resolution of a sample."""
+
+    group: str
+    resolution: int | None
+    n_bins: int
+    symmetric: bool
+    weights: dict[str, bool]  # name to whether it divides
+    fields: list[str]
+    bins_key: bytes  # equal for levels of one file that share a bin table
+    empty_weights: list[str] = field(default_factory=list)  # columns that are all NaN
+
+
+@dataclass(frozen=True)
+class Overview:
+    """What a sample holds, from its metadata alone."""
+
+    assembly: str | None
+    levels: dict[int | None, Level]  # finest first
+    broken: dict[str, str]  # a resolution, or else a group, to what is wrong with it
+    total: int | float | None

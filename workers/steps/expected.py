@@ -1,0 +1,96 @@
+"""Observed over expected: against the window itself, or against patches from the front end."""
+
+import functools
+import math
+
+import numpy as np
+
+from hicserve import transforms
+from hicserve.workers.arrays import Floats, Ints
+from hicserve.workers.jit import kernel
+from hicserve.workers.steps.chain import Canvas, apply
+
+
+@apply.register
+def _local(step: transforms.LocalObservedOverExpected, canvas: Canvas) -> None:
+    edges = _distance_bins(len(canvas.values), step.ratio)
+    sums, counts = (np.add.reduceat(x, edges[:-1]) for x in _sum_lower_diagonals(canvas.values))
+    means = np.where((counts > 0) & (sums != 0), sums / counts, 1.0).repeat(np.diff(edges))
+    _divide_by_distance(canvas.values, np.concatenate((means[:0:-1], means)))
+
+
+@functools.lru_cache(maxsize=16)
+def _distance_bins(side: int, ratio: float) -> Ints:
+    """The main diagonal, then whole-numbered edges from 1 to `side` that grow by `ratio`."""
+    steps = max(2, int(math.log(side) / math.log(ratio)))
+    edges = np.rint(10 ** np.linspace(0, math.log10(side), steps))
+    return np.unique(np.append(edges, 0)).astype(np.int64)
+
+
+@kernel("f8[:, :](f8[:, ::1])")
+def _sum_lower_diagonals(values: Floats) -> Floats:
+    """By distance: the sum, and the number, of the values that are not NaN."""
+    side = len(values)
+    backwards = np.zeros((2, side))
+    for i in range(side):
+        row, sums, counts = values[i], backwards[0, side - 1 - i :], backwards[1, side - 1 - i :]
+        for j in range(i + 1):
+            sums[j] += 0.0 if np.isnan(row[j]) else row[j]
+            counts[j] += 0.0 if np.isnan(row[j]) else 1.0
+    return backwards[:, ::-1]
+
+
+@kernel("void(f8[:, ::1], f8[::1])")
+def _divide_by_distance(values: Floats, mirrored: Floats) -> None:
+    side = len(values)
+    for i in range(side):
+        row, means = values[i], mirrored[side - 1 - i :]
+        for j in range(side):
+            row[j] /= means[j]
+
+
+@apply.register
+def _whole_sample(step: transforms.ObservedOverExpected, canvas: Canvas) -> None:
+    sums, counts = np.zeros(canvas.values.shape), np.zeros(canvas.values.shape, np.int32)
+    cis = canvas.chroms[0] == canvas.chroms[1]
+    for (r0, r1, c0, c1), values in canvas.prior[canvas.chroms]:
+        _add_patch(canvas.rows, canvas.columns, r0, r1, c0, c1, values, cis, sums, counts)
+    expected = np.divide(sums, counts, out=sums)
+    if step.pseudocount == "min":
+        pseudocount = np.min(expected, where=expected > 0, initial=np.inf)
+    else:
+        pseudocount = step.pseudocount
+    if pseudocount:
+        canvas.values += pseudocount
+        expected += pseudocount
+    canvas.values /= expected
+
+
+@kernel("void(i8[:, ::1], i8[:, ::1], i8, i8, i8, i8, f8[::1], b1, f8[:, ::1], i4[:, ::1])")
+def _add_patch(
+    rows: Ints,
+    columns: Ints,
+    r0: int,
+    r1: int,
+    c0: int,
+    c1: int,
+    values: Floats,
+    cis: bool,
+    sums: Floats,
+    counts: Ints,
+) -> None:
+    """For each pixel, add up the known expected of its pairs of bins that lie in the patch."""
+    for i in range(len(rows)):
+        for a in rows[i]:
+            if not r0 <= a < r1:
+                continue
+            for j in range(len(columns)):
+                total, count = 0.0, 0
+                for k in range(columns.shape[1]):
+                    b = columns[j, k]
+                    distance = abs(a - b) if cis else 0
+                    if c0 <= b < c1 and distance < len(values) and not np.isnan(values[distance]):
+                        total += values[distance]
+                        count += 1
+                sums[i, j] += total
+                counts[i, j] += count

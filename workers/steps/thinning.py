@@ -1,0 +1,73 @@
+"""Binomial thinning, with one random number for each pair of bins."""
+
+import math
+
+import numpy as np
+
+from hicserve import transforms
+from hicserve.errors import TransformError
+from hicserve.workers.arrays import Floats, Ints
+from hicserve.workers.jit import kernel
+from hicserve.workers.steps.chain import Canvas, apply
+
+
+@apply.register
+def _thin(step: transforms.Thin, canvas: Canvas) -> None:
+    counts = canvas.counts.astype(np.float64)
+    if not _thin_counts(counts, canvas.rows[:, 0], canvas.columns[:, 0], step.fraction, step.seed):
+        raise TransformError("thin needs whole, non-negative counts. Choose such a field.")
+    canvas.counts = counts
+    canvas.rebalance()
+
+
+@kernel("u8(u8)")
+def _mix(x: np.uint64) -> np.uint64:
+    """One step of SplitMix64."""
+    x = x + np.uint64(0x9E3779B97F4A7C15)
+    x = (x ^ (x >> np.uint64(30))) * np.uint64(0xBF58476D1CE4E5B9)
+    x = (x ^ (x >> np.uint64(27))) * np.uint64(0x94D049BB133111EB)
+    return x ^ (x >> np.uint64(31))
+
+
+@kernel("i8(i8, f8, f8)")
+def _binomial(n: int, p: float, uniform: float) -> int:
+    """A draw by inversion, searching outwards from the mode so that it takes O(sqrt n)."""
+    if p <= 0 or p >= 1:
+        return n if p >= 1 else 0
+    odds = p / (1 - p)
+    low = high = min(n, int((n + 1) * p))
+    if low == 0:
+        above = below = (1 - p) ** n
+    else:
+        choices = math.lgamma(n + 1) - math.lgamma(low + 1) - math.lgamma(n - low + 1)
+        above = below = math.exp(choices + low * math.log(p) + (n - low) * math.log1p(-p))
+    mode = low
+    uniform -= above
+    while uniform >= 0 and above + below > 1e-300:
+        above *= (n - high) / (high + 1) * odds
+        high = min(high + 1, n)
+        uniform -= above
+        if uniform < 0:
+            return high
+        below *= low / (n - low + 1) / odds
+        low = max(low - 1, 0)
+        uniform -= below
+        if uniform < 0:
+            return low
+    return mode
+
+
+@kernel("b1(f8[:, ::1], i8[:], i8[:], f8, i8)")
+def _thin_counts(counts: Floats, rows: Ints, columns: Ints, fraction: float, seed: int) -> bool:
+    key = _mix(np.uint64(seed))
+    for i in range(len(rows)):
+        for j in range(len(columns)):
+            count = counts[i, j]
+            if count == 0:
+                continue
+            if not 0 < count < 2.0**53 or count != np.floor(count):
+                return False
+            first, second = min(rows[i], columns[j]), max(rows[i], columns[j])
+            bits = _mix(_mix(key ^ np.uint64(first)) ^ np.uint64(second))
+            counts[i, j] = _binomial(int(count), fraction, float(bits >> np.uint64(11)) / 2.0**53)
+    return True
