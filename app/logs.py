@@ -1,0 +1,33 @@
+"""The server's log: one line for each event, as text or as JSON."""
+
+import json
+import logging
+import sys
+
+
+class _Text(logging.Formatter):
+    def formatMessage(self, record: logging.LogRecord) -> str:
+        # Messages quote users' text, which must not forge a line or drive the terminal.
+        text = record.message
+        if not text.isprintable():
+            text = "".join(c if c.isprintable() else repr(c)[1:-1] for c in text)
+        return f"{self.formatTime(record)} {record.levelname} {text}"
+
+
+class _Json(logging.Formatter):
+    def format(self, record: logging.LogRecord) -> str:
+        event = {"time": record.created, "level": record.levelname, "message": record.getMessage()}
+        if record.exc_info:
+            event["traceback"] = self.formatException(record.exc_info)
+        return json.dumps(event | getattr(record, "facts", {}))
+
+
+def configure(level: str, as_json: bool) -> None:
+    handler = logging.StreamHandler(sys.stderr)
+    handler.setFormatter(_Json() if as_json else _Text())
+    logging.basicConfig(level=logging.WARNING, handlers=[handler], force=True)
+    logging.getLogger("hicserve").setLevel(level.upper())
+    # We cut a broken stream short on purpose, and log why ourselves.
+    logging.getLogger("uvicorn.error").addFilter(
+        lambda record: not str(record.msg).startswith("ASGI callable returned without")
+    )

@@ -1,0 +1,54 @@
+"""Results that are computed once, however many requests wait for them."""
+
+import asyncio
+from collections.abc import Awaitable, Callable, Hashable, Iterable
+from typing import Any, TypeVar
+
+from hicserve.errors import UnreadableFileError
+
+Value = TypeVar("Value")
+
+
+class Memo:
+    """Keeps results, and the finding that a file is unreadable. Other errors are tried again."""
+
+    def __init__(self) -> None:
+        self._tasks: dict[Hashable, asyncio.Future[Any]] = {}
+
+    async def get(self, key: Hashable, compute: Callable[[], Awaitable[Value]]) -> Value:
+        task = self._tasks.get(key)
+        if task is None:
+            task = self._tasks[key] = asyncio.ensure_future(compute())
+            task.add_done_callback(lambda done: self._review(key, done))
+        if not task.done():
+            # One request that goes away must not cancel the work for the others.
+            await asyncio.wait([task])
+        error = task.exception()
+        if error is not None:
+            # Raising the stored error itself would lengthen its traceback each time.
+            raise error.with_traceback(None)
+        result: Value = task.result()
+        return result
+
+    def forget(self, key: Hashable) -> None:
+        self._tasks.pop(key, None)
+
+    def _review(self, key: Hashable, task: asyncio.Future[Any]) -> None:
+        if task.cancelled() or not isinstance(task.exception(), UnreadableFileError | None):
+            self.forget(key)
+
+
+async def gather(awaitables: Iterable[Awaitable[Value]]) -> list[Value]:
+    """All results in order. The first error, or cancelling, cancels the rest."""
+    tasks = [asyncio.ensure_future(awaitable) for awaitable in awaitables]
+    try:
+        return [await task for task in tasks]
+    finally:
+        discard(tasks)
+
+
+def discard(tasks: Iterable[asyncio.Future[Any]]) -> None:
+    """Cancel tasks whose outcome nobody will ask for."""
+    for task in tasks:
+        if not task.cancel() and not task.cancelled():
+            task.exception()

@@ -1,0 +1,49 @@
+"""Prometheus metrics."""
+
+from collections.abc import Iterator
+
+import prometheus_client as prometheus
+from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, Metric
+from prometheus_client.registry import Collector
+
+from hicserve.app.service import Service
+
+_BUCKETS = (0.001, 0.0025, 0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 0.5, 1, 2.5, 10, 60)
+
+
+class Metrics(Collector):
+    def __init__(self, service: Service) -> None:
+        self._service = service
+        self.registry = prometheus.CollectorRegistry()
+        self._latency = prometheus.Histogram(
+            "hicserve_request_seconds",
+            "Time from a request's arrival to the end of its reply.",
+            ["route", "status"],
+            buckets=_BUCKETS,
+            registry=self.registry,
+        )
+        prometheus.ProcessCollector(registry=self.registry)
+        self.registry.register(self)
+
+    def record(self, route: str, status: int, seconds: float) -> None:
+        self._latency.labels(route, status).observe(seconds)
+
+    def collect(self) -> Iterator[Metric]:
+        service, pool = self._service, self._service.pool
+        hits, misses, decoded, size = map(sum, zip(*pool.counters, strict=True))
+        for name, text, value in (
+            ("cache_hits", "Blocks of rows found in the cache.", hits),
+            ("cache_misses", "Blocks of rows read from a file.", misses),
+            ("blocks_decoded", "Blocks of rows decoded into the cache.", decoded),
+            ("worker_restarts", "Workers replaced.", pool.restarts),
+        ):
+            yield CounterMetricFamily(f"hicserve_{name}", text, value)
+        for name, text, value in (
+            ("cache_bytes", "Size of the cache in all workers.", size),
+            ("workers_ready", "Workers that take jobs.", pool.ready),
+            ("queue_depth", "Jobs waiting or running.", pool.queued),
+            ("requests_active", "Requests in progress.", service.requests.held),
+            ("shared_bytes", "Size of the clients' segments.", service.handover.shared_bytes),
+            ("stream_bytes", "Memory held by replies in flight.", service.staging.budget.held),
+        ):
+            yield GaugeMetricFamily(f"hicserve_{name}", text, value)

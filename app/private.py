@@ -1,0 +1,30 @@
+"""The server behind `hicserve.launch`: settings come on stdin, and the URL goes to stdout."""
+
+import json
+import os
+import sys
+import threading
+
+from hicserve.app.server import serve
+from hicserve.app.service import Service
+from hicserve.app.settings import load_settings
+from hicserve.errors import HicserveError
+
+
+def serve_privately() -> None:
+    """Serve until the launching process closes our stdin, or dies."""
+    parent = os.getppid()
+    given = json.loads(sys.stdin.buffer.raw.readline())  # type: ignore[union-attr]
+    closed = threading.Thread(target=os.read, args=(0, 1), daemon=True)
+    closed.start()
+
+    async def announce(service: Service, url: str) -> None:
+        print(json.dumps({"url": url}), flush=True)
+
+    try:
+        # A forked child of the launcher may keep stdin open, so the parent is watched too.
+        serve(load_settings(given), announce, lambda: closed.is_alive() and os.getppid() == parent)
+    except HicserveError as error:
+        print(json.dumps({"code": error.code, "detail": str(error)}), flush=True)
+        os._exit(1)
+    os._exit(0)

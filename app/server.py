@@ -1,0 +1,153 @@
+"""Starting the service, running it, and ending it."""
+
+import asyncio
+import contextlib
+import gc
+import logging
+import signal
+import socket
+import ssl
+import sys
+from collections.abc import Awaitable, Callable, Iterator
+
+import uvicorn
+
+from hicserve.app import logs
+from hicserve.app.demo import ensure_demo
+from hicserve.app.discovery import Scanner
+from hicserve.app.service import Service
+from hicserve.app.settings import Settings
+from hicserve.errors import StartupError
+from hicserve.workers.main import WorkerSettings
+from hicserve.workers.pool import Pool
+
+logger = logging.getLogger("hicserve")
+
+OnReady = Callable[[Service, str], Awaitable[None]]
+_POLL = 0.1
+
+
+class _Server(uvicorn.Server):
+    @contextlib.contextmanager
+    def capture_signals(self) -> Iterator[None]:
+        # uvicorn would raise the signal again after draining, and so not exit with 0.
+        for number in (signal.SIGINT, signal.SIGTERM):
+            signal.signal(number, self.handle_exit)
+        yield
+
+
+def serve(settings: Settings, on_ready: OnReady, wanted: Callable[[], bool] = lambda: True) -> None:
+    """Serve until a signal arrives or the server is no longer `wanted`.
+
+    `on_ready` is given the service and its URL once the workers have started.
+    """
+    logs.configure(settings.log_level, settings.log_json)
+    _allow_many_descriptors()
+    listener = _listen(settings)
+    paths = [*settings.paths, *([str(ensure_demo())] if settings.demo else [])]
+    scanner = Scanner(paths, settings.sheet)
+    worker = WorkerSettings(
+        settings.cache_size // settings.workers,
+        settings.index_size,
+        settings.fast_reader,
+        settings.remote_timeout,
+    )
+    pool = Pool(settings.workers, worker, settings.job_timeout)
+    service = Service(settings, scanner, pool)
+    factory: Callable[[], asyncio.AbstractEventLoop] = asyncio.new_event_loop
+    with contextlib.suppress(ImportError):
+        from uvloop import new_event_loop as factory
+    # The loop is not closed, which would wait for threads that hang on dead storage.
+    factory().run_until_complete(_run(service, listener, on_ready, wanted))
+
+
+async def _run(
+    service: Service, listener: socket.socket, on_ready: OnReady, wanted: Callable[[], bool]
+) -> None:
+    settings, pool = service.settings, service.pool
+    try:
+        pool.spawn()
+        service.handover.open()
+        server = _Server(_configure(service))
+        host = {"0.0.0.0": "127.0.0.1", "::": "::1"}.get(settings.host, settings.host)
+        address = f"[{host}]" if ":" in host else host
+        url = f"http{'s' * bool(settings.tls_cert)}://{address}:{listener.getsockname()[1]}"
+
+        async def start() -> None:
+            await pool.start()
+            gc.freeze()
+            await on_ready(service, url)
+
+        serving = asyncio.create_task(server.serve([listener]))
+        starting = asyncio.create_task(start())
+        while not (await asyncio.wait([serving], timeout=_POLL))[0]:
+            if pool.failure is not None or not wanted():
+                server.should_exit = server.force_exit = True
+        starting.cancel()
+        await asyncio.gather(starting, return_exceptions=True)
+        serving.result()
+        if pool.failure is not None:
+            raise pool.failure
+    finally:
+        service.handover.close()
+        service.staging.close()
+        await pool.stop()
+
+
+def _configure(service: Service) -> uvicorn.Config:
+    # FastAPI is imported here, while the workers load.
+    from hicserve.app.access import is_loopback
+    from hicserve.app.api import create_app
+
+    settings = service.settings
+    if settings.token is None and not is_loopback(settings.host):
+        logger.warning(
+            "*** Listening on %s WITHOUT A TOKEN: anyone who can reach this port can read every "
+            "sample. Set HICSERVE_TOKEN. ***",
+            settings.host,
+        )
+    config = uvicorn.Config(
+        create_app(service),
+        interface="asgi3",
+        lifespan="off",
+        ws="none",
+        log_config=None,
+        access_log=False,
+        proxy_headers=False,
+        server_header=False,
+        timeout_keep_alive=120,
+        timeout_graceful_shutdown=round(settings.drain_timeout),
+        ssl_certfile=settings.tls_cert,
+        ssl_keyfile=settings.tls_key,
+    )
+    try:
+        config.load()
+    except (OSError, ssl.SSLError) as error:
+        raise StartupError(f"The TLS certificate or key cannot be loaded: {error}.") from None
+    return config
+
+
+def _listen(settings: Settings) -> socket.socket:
+    family = socket.AF_INET6 if ":" in settings.host else socket.AF_INET
+    try:
+        listener = socket.create_server((settings.host, settings.port), family=family, backlog=2048)
+    except OSError as error:
+        raise StartupError(
+            f"Cannot listen on {settings.host}:{settings.port} ({error.strerror}). "
+            "Choose another --host or --port."
+        ) from None
+    listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
+    if sys.platform == "linux":
+        # Closing a connection waits for its data to leave; this ends one that never reads.
+        patience = int(2000 * settings.stall_timeout)
+        listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_USER_TIMEOUT, patience)
+    return listener
+
+
+def _allow_many_descriptors() -> None:
+    if sys.platform != "win32":
+        import resource
+
+        soft, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
+        with contextlib.suppress(ValueError, OSError):
+            resource.setrlimit(resource.RLIMIT_NOFILE, (max(soft, min(hard, 65536)), hard))

@@ -1,0 +1,63 @@
+"""What is known of a window before it is read, and so what a transform can ask of it."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from typing import TYPE_CHECKING
+
+from hicserve.errors import TransformError
+
+if TYPE_CHECKING:
+    from hicserve.transforms import Step
+
+
+@dataclass(frozen=True)
+class Outline:
+    """A window between two steps of a transform."""
+
+    shape: tuple[int, ...]
+    on_diagonal: bool  # rows and columns are the same bins, in the same order
+    binned: bool = True  # a pixel is one pair of bins, and its raw count is at hand
+    located: bool = True  # a pixel covers whole bins of known position
+    untouched: bool = True  # no step has run
+
+    def matrix(self) -> tuple[int, int]:
+        """The height and width, for a step that needs a matrix."""
+        if len(self.shape) != 2:
+            raise TransformError("it needs a matrix, but an earlier step made a vector")
+        return self.shape[0], self.shape[1]
+
+    def require_located(self) -> None:
+        if not self.located:
+            raise TransformError(
+                "it needs genomic positions; put it before resize, upper_triangle and band"
+            )
+
+    def require_binned(self) -> None:
+        if not self.binned:
+            raise TransformError(
+                "it works on single bins; put it before pool, resize, upper_triangle and band"
+            )
+
+    def require_diagonal(self) -> int:
+        """The side, for a step that needs a square on the main diagonal."""
+        height, width = self.matrix()
+        if not self.on_diagonal or height != width:
+            raise TransformError(
+                "it needs a square window on the diagonal, with the same rows and columns"
+            )
+        return height
+
+    def after(self, steps: Sequence["Step"]) -> tuple[tuple[int, ...], int]:
+        """The shape after all `steps`, and the most pixels held at any stage."""
+        window, most = self, math.prod(self.shape)
+        for number, step in enumerate(steps, start=1):
+            try:
+                window = replace(step._outline(window), untouched=False)
+            except TransformError as error:
+                shape = " x ".join(map(str, window.shape))
+                raise TransformError(
+                    f"Step {number} ({step.step}) cannot take a window of {shape}: {error}."
+                ) from None
+            most = max(most, math.prod(window.shape))
+        return window.shape, most
