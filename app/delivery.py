@@ -86,6 +86,8 @@ async def _stream(exchange: Exchange, plan: Plan) -> Response:
     opening = list(itertools.islice(parts, 2))
 
     async def fill(buffer: Buffer, part: _Part) -> tuple[Buffer, int]:
+        while buffer.lent:  # rare, and ended by the stall timeout at the latest
+            await asyncio.sleep(0.001)
         buffer.unsettled = True
         await _fill(service, plan, part[0], len(part[0]), buffer.segment.ref)
         buffer.unsettled = False
@@ -100,7 +102,7 @@ async def _stream(exchange: Exchange, plan: Plan) -> Response:
         await filling[0]
         exchange.cleanup.push_async_exit(held.pop_all())
 
-    async def chunks() -> AsyncIterator[bytes]:
+    async def chunks() -> AsyncIterator[bytes | memoryview]:
         while filling:
             try:
                 buffer, nbytes = await filling[0]
@@ -108,9 +110,8 @@ async def _stream(exchange: Exchange, plan: Plan) -> Response:
                 await service.catalog.recheck()
                 raise
             filling.popleft()
-            # These are copies, so the buffer is free as soon as the last has been handed over.
-            for start in range(0, nbytes, replies.CHUNK):
-                yield buffer.memory[start : min(start + replies.CHUNK, nbytes)]
+            for chunk in buffer.chunks(nbytes):
+                yield chunk
             if (part := next(parts, None)) is not None:
                 filling.append(asyncio.create_task(fill(buffer, part)))
 

@@ -17,7 +17,7 @@ logger = logging.getLogger("hicserve")
 
 PROBLEM = "application/problem+json"
 NPY = "application/x-npy"
-CHUNK = 1 << 20
+_CHUNK = 1 << 20
 # Proxies refuse large headers.
 _MANIFEST_HEADER_BYTES = 3000
 
@@ -39,7 +39,7 @@ class Streamed(Response):
         self,
         exchange: Exchange,
         head: bytes,
-        chunks: AsyncIterator[bytes],
+        chunks: AsyncIterator[bytes | memoryview],
         nbytes: int,
         media_type: str,
         headers: dict[str, str],
@@ -73,7 +73,7 @@ def result(
     exchange: Exchange,
     manifest: _wire.Manifest,
     head: bytes,
-    chunks: AsyncIterator[bytes],
+    chunks: AsyncIterator[bytes | memoryview],
     nbytes: int,
     media_type: str,
 ) -> Response:
@@ -95,8 +95,8 @@ async def buffered(
 
 async def in_chunks(parts: list[bytes]) -> AsyncIterator[bytes]:
     for part in parts:
-        for start in range(0, len(part), CHUNK):
-            yield part[start : start + CHUNK]
+        for start in range(0, len(part), _CHUNK):
+            yield part[start : start + _CHUNK]
 
 
 def _header(manifest: _wire.Manifest) -> str:

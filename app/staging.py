@@ -2,8 +2,9 @@
 
 import contextlib
 import mmap
-from collections.abc import AsyncIterator
+from collections.abc import AsyncIterator, Iterator
 
+from hicserve._buffers import lend
 from hicserve.app.budgets import Budget
 from hicserve.app.segments import Segment
 from hicserve.workers.pool import Pool
@@ -11,6 +12,8 @@ from hicserve.workers.pool import Pool
 _SMALLEST = 1 << 16
 _MOST_IDLE = 32
 _PATIENCE = 1.0
+_CHUNK = 4 << 20
+_COPIED_TAIL = 96 << 10  # more than asyncio buffers before it makes a writer wait
 
 
 class Buffer:
@@ -20,9 +23,29 @@ class Buffer:
         self.memory = mmap.mmap(self.segment.descriptor, size)
         # Whether a worker may still write into it. Such a buffer is never used again.
         self.unsettled = False
+        # Whether a transport may still read from it.
+        self.lent = False
+
+    def chunks(self, nbytes: int) -> Iterator[bytes | memoryview]:
+        """The first `nbytes`, mostly without a copy.
+
+        The end is copied and comes in two parts. A transport that has taken those has sent what
+        came before, and so has let go of the views.
+        """
+        viewed = max(0, nbytes - _COPIED_TAIL) if nbytes > 2 * _COPIED_TAIL else 0
+        if viewed:
+            self.lent = True
+            view = lend(self.memory, (viewed,), "uint8", self._returned).data
+            yield from (view[start : start + _CHUNK] for start in range(0, viewed, _CHUNK))
+            del view
+            yield self.memory[viewed : nbytes - 1]
+            viewed = nbytes - 1
+        yield self.memory[viewed:nbytes]
+
+    def _returned(self) -> None:
+        self.lent = False
 
     def close(self) -> None:
-        self.memory.close()
         self.segment.close()
 
 
@@ -53,7 +76,7 @@ class Staging:
                 yield taken
             finally:
                 for buffer in taken:
-                    if buffer.unsettled:
+                    if buffer.unsettled or buffer.lent:
                         buffer.close()
                     else:
                         self._idle.append(buffer)

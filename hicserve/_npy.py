@@ -17,12 +17,12 @@ def header(shape: tuple[int, ...], dtype: str) -> bytes:
     return buffer.getvalue()
 
 
-def read_array(stream: IO[bytes], shape: tuple[int, ...], dtype: str) -> np.ndarray[Any, Any]:
-    """Read an npy stream of known shape and dtype straight into its array.
+def read_into(stream: IO[bytes], array: np.ndarray[Any, Any]) -> None:
+    """Read an npy stream straight into an array of its shape and dtype.
 
     The header is only compared with the one announced, never evaluated.
     """
-    array = np.empty(shape, dtype)
+    shape, dtype = array.shape, array.dtype.name
     prefix = stream.read(10)
     text = stream.read(int.from_bytes(prefix[8:], "little"))
     # Versions of numpy pad the header differently.
@@ -35,4 +35,3 @@ def read_array(stream: IO[bytes], shape: tuple[int, ...], dtype: str) -> np.ndar
         if not count:
             raise UnavailableError(f"The reply ended {len(unread):,} bytes early.")
         unread = unread[count:]
-    return array

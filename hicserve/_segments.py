@@ -17,6 +17,7 @@ from typing import Any
 
 import numpy as np
 
+from hicserve._buffers import lend
 from hicserve._http import close_at_fork
 from hicserve.errors import SharedMemoryError
 
@@ -43,14 +44,6 @@ class Segment:
     memory: mmap.mmap
     token: str
     forks: int = 0  # the count when it was leased
-
-
-class _Lease:
-    """Owns one result's memory. Every view, slice and tensor of the result keeps it alive."""
-
-    def __init__(self, segment: Segment, shape: tuple[int, ...], dtype: str) -> None:
-        self._array: Any = np.ndarray(shape, dtype, segment.memory)
-        self.__array_interface__ = self._array.__array_interface__
 
 
 class SegmentPool:
@@ -105,12 +98,9 @@ class SegmentPool:
 
     def expose(self, segment: Segment, shape: tuple[int, ...], dtype: str) -> np.ndarray[Any, Any]:
         """The result in a segment, with no copy."""
-        lease = _Lease(segment, shape, dtype)
-        weakref.finalize(lease, self.give_back, segment).atexit = False
-        return np.asarray(lease)
+        return lend(segment.memory, shape, dtype, lambda: self.give_back(segment))
 
     def give_back(self, segment: Segment) -> None:
-        # A finalizer can run at any point of any thread, so this takes no lock.
         if self._closed or segment.forks != _forks or len(segment.memory) > _MOST_IDLE_BYTES:
             self.retire(segment)
         else:

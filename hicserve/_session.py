@@ -13,6 +13,7 @@ from typing import Any, NamedTuple, TypeVar
 import numpy as np
 
 from hicserve import _npy, _wire
+from hicserve._buffers import Buffers
 from hicserve._cancel import Cancellation
 from hicserve._http import Call, Connections, Endpoint
 from hicserve._segments import SegmentPool
@@ -52,11 +53,13 @@ class Session:
         self._endpoint = endpoint
         self._route: _Route | None = None
         self._probing = threading.Lock()
+        self._buffers = Buffers()
         self._sizes: dict[Hashable, int] = {}
 
     def close(self) -> None:
         self.connections.close()
         self._forget(self._route)
+        self._buffers = Buffers()
 
     def json(self, call: Call) -> Any:
         return self.persevere(
@@ -117,7 +120,7 @@ class Session:
                 raise
             if result is not None:
                 return result
-        return self.connections.send(call, headers, _read_array)
+        return self.connections.send(call, headers, self._read)[1]
 
     def _try_sharing(self, call: Call, kind: Hashable, pool: SegmentPool) -> Result | None:
         """None if no segment is to be had. A wrong guess at the size costs one more request."""
@@ -131,7 +134,7 @@ class Session:
             elif nbytes >= least:
                 break
             try:
-                status, result = self.connections.send(call, headers, _read_any)
+                status, result = self.connections.send(call, headers, self._read)
             except BaseException:
                 if segment is not None:
                     pool.retire(segment)
@@ -147,6 +150,13 @@ class Session:
             if status == 200:
                 return result
         return None
+
+    def _read(self, reply: http.client.HTTPResponse) -> tuple[int, Result]:
+        manifest, array = _read_manifest(reply), None
+        if reply.status == 200:
+            array = self._buffers.empty(tuple(manifest["shape"]), manifest["dtype"])
+            _npy.read_into(reply, array)
+        return reply.status, Result(manifest, array)
 
     def _probe(self, cancellation: Cancellation | None) -> _Route:
         """Find out whether this server and this process can share memory."""
@@ -190,13 +200,3 @@ def _read_manifest(reply: http.client.HTTPResponse) -> dict[str, Any]:
         raise UnavailableError("The reply ended early.")
     manifest: dict[str, Any] = json.loads(line)
     return manifest
-
-
-def _read_array(reply: http.client.HTTPResponse) -> Result:
-    manifest = _read_manifest(reply)
-    return Result(manifest, _npy.read_array(reply, tuple(manifest["shape"]), manifest["dtype"]))
-
-
-def _read_any(reply: http.client.HTTPResponse) -> tuple[int, Result]:
-    streamed = reply.status == 200
-    return reply.status, _read_array(reply) if streamed else Result(_read_manifest(reply), None)

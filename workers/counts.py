@@ -5,124 +5,108 @@ from collections.abc import Iterator
 import numpy as np
 
 from hicserve.workers import kernels
-from hicserve.workers.arrays import Array, Floats
+from hicserve.workers.arrays import Array
 from hicserve.workers.cache import BlockCache
 from hicserve.workers.library import Library
+from hicserve.workers.lru import Lru
 from hicserve.workers.tiles import DTYPES, WIDTH, Tile
-from hicserve.workers.windows import BLOCK, Rect, View, stored_rows
+from hicserve.workers.windows import BLOCK, Rect, View, stored_area
 
-_SCRATCH_CELLS = 1 << 20
-
-# Which rectangle, whether mirrored, a tile's number, and its part in stored rows and columns.
-_Need = tuple[int, bool, int, int, int, int, int]
+_SCRATCH_CELLS = 1 << 21
+_UINT16, _FLOAT64 = 1, 3  # in DTYPES
 
 
 class CountReader:
     def __init__(self, library: Library, cache: BlockCache) -> None:
         self._library = library
         self._cache = cache
+        # Counts are added up in uint16, which stays in the CPU's cache, until a matrix shows
+        # that it needs more.
+        self._wide: Lru[str, bool] = Lru(1 << 14)
 
     def read(self, view: View, rects: list[Rect], reach: int) -> list[Array]:
         """Each rectangle's counts, in a new array of some exact dtype.
 
         Every stored row is decoded at most once. `reach` is the side of the whole window: a
-        block on the diagonal is kept that far out, so the next such window finds it whole.
+        block on the diagonal is kept that far out, so that the next such window finds it whole.
         """
-        spans = [stored_rows(rect, view.symmetric) for rect in rects]
-        lo, hi = min(span[0] for span in spans), max(span[1] for span in spans)
-        needs = _needs(rects, spans, view.symmetric) if self._cache.budget else {}
+        lo, hi, left, right = stored_area(rects[0], view.symmetric)
+        for rect in rects[1:]:
+            top, bottom, start, end = stored_area(rect, view.symmetric)
+            lo, hi, left, right = min(lo, top), max(hi, bottom), min(left, start), max(right, end)
+
+        def numbers(block: int) -> range:
+            """The tiles of a block that hold the stored columns."""
+            first = block * BLOCK
+            nearest = first if view.symmetric and left < first else left
+            return range((nearest - first) // WIDTH, (right - 1 - first) // WIDTH + 1)
+
         key = view.key
-        found, missed = {}, []
-        for block in range(lo // BLOCK, (hi - 1) // BLOCK + 1):
+        found: list[tuple[int, int, Tile]] = []
+        missed = []
+        blocks = range(lo // BLOCK, (hi - 1) // BLOCK + 1)
+        for block in blocks:
             tiles = self._cache.tiles(key, block)
-            if tiles and all(need[2] in tiles for need in needs[block]):
-                found[block] = tiles
-            else:
+            try:
+                found += [(block, number, tiles[number]) for number in numbers(block)]
+            except KeyError:
                 missed.append(block)
-        self._cache.hits += len(found)
+        self._cache.hits += len(blocks) - len(missed)
         self._cache.misses += len(missed)
         if missed and self._cache.admits(key, missed, small=reach < BLOCK // 2):
-            found.update(self._decode(view, missed, needs, reach))
+            wanted = range(numbers(missed[-1]).start, numbers(missed[0]).stop)
+            for block, tiles in self._decode(view, missed, wanted, reach):
+                found += [(block, number, tiles[number]) for number in numbers(block)]
             missed = []
 
-        kinds = (found[block][need[2]].kind for block in found for need in needs[block])
-        dtype = DTYPES[-1 if missed else max(kinds)]
-        outs = [np.zeros((r1 - r0, c1 - c0), dtype) for r0, r1, c0, c1 in rects]
-        for block, tiles in found.items():
-            first = block * BLOCK
-            for index, mirrored, number, i0, i1, j0, j1 in needs[block]:
-                r0, _, c0, _ = rects[index]
-                top, left = (j0 - r0, i0 - c0) if mirrored else (i0 - r0, j0 - c0)
-                origin = first + number * WIDTH
-                part = (i0 - first, i1 - first, j0 - origin, j1 - origin)
-                tiles[number].paste(*part, outs[index], top, left, mirrored)
-        for start, end in _runs(missed):
-            self._scatter(view, max(lo, start * BLOCK), min(hi, end * BLOCK), rects, outs)
+        kind = max([tile.kind for _, _, tile in found], default=0)
+        if missed:
+            runs = [(max(lo, a * BLOCK), min(hi, b * BLOCK), left, right) for a, b in _runs(missed)]
+            outs = self._scatter(view, runs, rects, wide=kind > _UINT16)
+        else:
+            outs = _zeros(rects, kind)
+        for (top, _, start, _), out in zip(rects, outs, strict=True):
+            for block, number, tile in found:
+                first = block * BLOCK
+                tile.paste(first, first + number * WIDTH, out, top, start, view.symmetric)
         return outs
 
     def _decode(
-        self, view: View, blocks: list[int], needs: dict[int, list[_Need]], reach: int
+        self, view: View, blocks: list[int], numbers: range, reach: int
     ) -> Iterator[tuple[int, dict[int, Tile]]]:
         """Decode whole blocks into the cache."""
-        numbers = {need[2] for block in blocks for need in needs[block]}
-        nearest, farthest = min(numbers), max(numbers)
-        if nearest <= 0 <= farthest:
-            farthest = max(farthest, (reach + BLOCK - 2) // WIDTH)
-            nearest = nearest if view.symmetric else min(nearest, (1 - reach) // WIDTH)
-        width = (farthest + 1 - nearest) * WIDTH
-        for start, end in _runs(blocks, longest=max(1, _SCRATCH_CELLS // (BLOCK * width))):
-            rects = []
-            for first in range(start * BLOCK, end * BLOCK, BLOCK):
-                left = first + nearest * WIDTH
-                rects.append((first, min(first + BLOCK, view.n_bins), left, left + width))
-            strips = [np.zeros((r1 - r0, width)) for r0, r1, _, _ in rects]
-            self._scatter(view, rects[0][0], rects[-1][1], rects, strips)
-            for block, strip in enumerate(strips, start):
-                tiles = {
-                    number: Tile(strip, left, left + WIDTH)
-                    for number, left in enumerate(range(0, width, WIDTH), nearest)
-                }
+        if 0 in numbers:
+            nearest = 0 if view.symmetric else min(numbers.start, (1 - reach) // WIDTH)
+            numbers = range(nearest, max(numbers.stop, (reach + BLOCK - 2) // WIDTH + 1))
+        left, right = numbers.start * WIDTH, numbers.stop * WIDTH
+        for start, end in _runs(blocks, max(1, _SCRATCH_CELLS // (BLOCK * (right - left)))):
+            rects = [
+                (first, min(first + BLOCK, view.n_bins), first + left, first + right)
+                for first in range(start * BLOCK, end * BLOCK, BLOCK)
+            ]
+            area = (rects[0][0], rects[-1][1], rects[0][2], rects[-1][3])
+            for block, strip in enumerate(self._scatter(view, [area], rects, wide=False), start):
+                tiles = {number: Tile(strip, number * WIDTH - left) for number in numbers}
                 yield block, self._cache.add(view.key, block, tiles)
 
-    def _scatter(self, view: View, lo: int, hi: int, rects: list[Rect], outs: list[Floats]) -> None:
-        """Add stored rows `lo` to `hi` into the rectangles."""
-        # Either axis of a mirrored rectangle may lie in the stored columns.
-        if view.symmetric:
-            left = min(max(r0, c0) for r0, _, c0, _ in rects)
-            right = max(max(r1, c1) for _, r1, _, c1 in rects)
-        else:
-            left, right = min(rect[2] for rect in rects), max(rect[3] for rect in rects)
-        for rows in self._library.rows(view, (lo, hi, left, right)):
-            for (top, _, c0, _), out in zip(rects, outs, strict=True):
-                if kernels.scatter(*rows, out, top, c0, view.symmetric):
-                    self._library.note_lower_pixels(view)
+    def _scatter(self, view: View, areas: list[Rect], rects: list[Rect], wide: bool) -> list[Array]:
+        """The rectangles, with the pixels of some stored areas added in."""
+        wide = wide or bool(self._wide.get(view.key))
+        outs = _zeros(rects, _FLOAT64 if wide else _UINT16)
+        for rows in (rows for area in areas for rows in self._library.rows(view, area)):
+            findings = 0 if wide or rows.values.dtype == np.int32 else kernels.OVERFLOWED
+            for (top, _, left, _), out in zip(rects, outs, strict=True) if not findings else ():
+                findings |= kernels.scatter(*rows, out, top, left, view.symmetric)
+            if findings & kernels.MISPLACED:
+                self._library.note_lower_pixels(view)
+            if findings & kernels.OVERFLOWED:
+                self._wide.put(view.key, True)
+                return self._scatter(view, areas, rects, wide=True)
+        return outs
 
 
-def _needs(
-    rects: list[Rect], spans: list[tuple[int, int]], symmetric: bool
-) -> dict[int, list[_Need]]:
-    """For each block, the parts of its tiles that cover the rectangles, each cell once.
-
-    A block's first tile holds its own square on the diagonal in full, both halves.
-    """
-    needs: dict[int, list[_Need]] = {}
-    for index, ((r0, r1, c0, c1), (lo, hi)) in enumerate(zip(rects, spans, strict=True)):
-        for block in range(lo // BLOCK, (hi - 1) // BLOCK + 1):
-            first = block * BLOCK
-            last = first + BLOCK
-            areas = [
-                (False, max(r0, first), min(r1, last), max(c0, first) if symmetric else c0, c1)
-            ]
-            if symmetric:
-                areas.append((True, max(c0, first), min(c1, last), max(r0, last), r1))
-            parts = needs.setdefault(block, [])
-            for mirrored, i0, i1, j0, j1 in areas:
-                while i0 < i1 and j0 < j1:
-                    number = (j0 - first) // WIDTH
-                    end = min(j1, first + (number + 1) * WIDTH)
-                    parts.append((index, mirrored, number, i0, i1, j0, end))
-                    j0 = end
-    return needs
+def _zeros(rects: list[Rect], kind: int) -> list[Array]:
+    return [np.zeros((r1 - r0, c1 - c0), DTYPES[kind]) for r0, r1, c0, c1 in rects]
 
 
 def _runs(numbers: list[int], longest: int = 1 << 62) -> list[list[int]]:

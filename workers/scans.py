@@ -55,14 +55,14 @@ def _sum_diagonals(job: jobs.SumDiagonals, library: Library) -> tuple[Floats, di
 
 @kernel(
     *(
-        f"void(i8, i8[::1], i8[::1], {v}[::1], f8[::1], i8, i8[::1], i8, f8[::1], f8[::1])"
+        f"void(i8, i8[::1], i4[::1], {v}[::1], f8[::1], i8, i8[::1], i8, f8[::1], f8[::1])"
         for v in ("i4", "f8")
     )
 )
 def _accumulate(
     first: int,
     starts: Ints,
-    columns: Ints,
+    columns: Array,
     values: Array,
     weights: Floats,
     lo: int,

@@ -9,7 +9,7 @@ from hicserve.errors import LimitError
 from hicserve.workers.arrays import Array
 from hicserve.workers.jobs import ReadSparse
 from hicserve.workers.values import convert, note_rounding
-from hicserve.workers.windows import stored_rows
+from hicserve.workers.windows import stored_area
 from hicserve.workers.workbench import Workbench
 
 
@@ -38,10 +38,9 @@ def _collect(bench: Workbench, job: ReadSparse) -> list[Array]:
     """The row, column and count of each pixel in the window, mirrored ones included."""
     view = job.view
     r0, r1, c0, c1 = rect = job.window.inside
-    columns = (max(r0, c0), max(r1, c1)) if view.symmetric else (c0, c1)
     found = [(np.empty(0, np.int64), np.empty(0, np.int64), np.empty(0))]
     total = 0
-    for rows in bench.library.rows(view, (*stored_rows(rect, view.symmetric), *columns)):
+    for rows in bench.library.rows(view, stored_area(rect, view.symmetric)):
         lengths = np.diff(rows.starts)
         i, j = np.repeat(np.arange(len(lengths)) + rows.first, lengths), rows.columns
         if view.symmetric and np.any(j < i):

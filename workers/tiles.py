@@ -3,7 +3,7 @@
 import numpy as np
 
 from hicserve.workers import kernels
-from hicserve.workers.arrays import Array, Floats
+from hicserve.workers.arrays import Array
 from hicserve.workers.jit import COUNT_TYPES
 
 # A block's tiles start at its first row's column, so one tile covers any window of up to
@@ -14,18 +14,22 @@ _OVERHEAD = 400  # the Python objects around a tile, in bytes
 
 
 class Tile:
-    """Columns `left` to `right` of a block's counts. It is never changed once made."""
+    """WIDTH columns of a block's counts, from `left` on. It is never changed once made."""
 
     __slots__ = ("kind", "nbytes", "positions", "values")
 
-    def __init__(self, counts: Floats, left: int, right: int) -> None:
-        nonzero, self.kind = kernels.measure(counts, left, right)
-        area, dtype = counts[:, left:right], DTYPES[self.kind]
+    def __init__(self, counts: Array, left: int) -> None:
+        area = counts[:, left : left + WIDTH]
+        if counts.dtype == np.uint16:
+            nonzero, self.kind = int(np.count_nonzero(area)), int(area.max() > 255)
+        else:
+            nonzero, self.kind = kernels.measure(counts, left, left + WIDTH)
+        dtype = DTYPES[self.kind]
         self.positions: tuple[Array, Array] | None = None
         self.values: Array
         # Dense tiles are quicker to paste, so sparse ones must save a lot.
         if 4 * nonzero * (3 + dtype.itemsize) < area.size * dtype.itemsize:
-            rows, columns = np.divmod(np.flatnonzero(area != 0), right - left)
+            rows, columns = np.divmod(np.flatnonzero(area != 0), WIDTH)
             self.positions = rows.astype(np.uint8), columns.astype(np.uint16)
             self.values = area[rows, columns].astype(dtype)
             self.nbytes = _OVERHEAD + 3 * nonzero + self.values.nbytes
@@ -33,20 +37,10 @@ class Tile:
             self.values = area.astype(dtype, order="C")
             self.nbytes = _OVERHEAD + self.values.nbytes
 
-    def paste(
-        self, i0: int, i1: int, j0: int, j1: int, out: Array, top: int, left: int, mirrored: bool
-    ) -> None:
-        """Write ``[i0:i1, j0:j1]``, or its transpose, over zeros at (`top`, `left`)."""
-        if self.positions is None and self.values.dtype == out.dtype:
-            copy = kernels.paste_mirrored if mirrored else kernels.paste
-            copy(self.values, i0, i1, j0, j1, out, top, left)
-            return
-        if mirrored:
-            target = out[top : top + j1 - j0, left : left + i1 - i0].T
-        else:
-            target = out[top : top + i1 - i0, left : left + j1 - j0]
+    def paste(self, row: int, column: int, out: Array, top: int, left: int, mirror: bool) -> None:
+        """Write this tile, which lies at (`row`, `column`), into zeros at (`top`, `left`)."""
+        values = self.values if self.values.dtype is out.dtype else self.values.astype(out.dtype)
         if self.positions is None:
-            target[...] = self.values[i0:i1, j0:j1]
-        elif len(self.values):
-            values = self.values.astype(out.dtype, copy=False)
-            kernels.paste_sparse(*self.positions, values, i0, i1, j0, j1, target)
+            kernels.paste(values, row, column, out, top, left, mirror)
+        elif len(values):
+            kernels.paste_sparse(*self.positions, values, row, column, out, top, left, mirror)

@@ -72,6 +72,12 @@ def stored_rows(rect: Rect, symmetric: bool) -> tuple[int, int]:
     return (min(r0, c0), min(r1, c1)) if symmetric else (r0, r1)
 
 
+def stored_area(rect: Rect, symmetric: bool) -> Rect:
+    """The rows and columns of the pixel table behind a rectangle that is not empty."""
+    r0, r1, c0, c1 = rect
+    return (min(r0, c0), min(r1, c1), max(r0, c0), max(r1, c1)) if symmetric else rect
+
+
 def share(rect: Rect, lo: int, hi: int, symmetric: bool) -> list[Rect]:
     """The cells of a rectangle that stored rows `lo` to `hi` decide: at most an L shape."""
     r0, r1, c0, c1 = rect

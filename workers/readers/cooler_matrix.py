@@ -65,12 +65,7 @@ class CoolerMatrix:
             if not self._verified[lo + row : lo + end].all():
                 self._verify(lo + row, starts)
             if first < last:
-                columns = (
-                    self._column("pixels/bin2_id").read(first, last).astype(np.int64, copy=False)
-                )
-                # A negative number is a huge one when unsigned.
-                if columns.view(np.uint64).max() >= self._n_bins:
-                    raise UnreadableFileError("a pixel's bin2_id is not in its bin table")
+                columns = self._column("pixels/bin2_id").read_ids(first, last, self._n_bins)
                 values = self._column(f"pixels/{field}").read(first, last)
                 wide = np.int32 if np.can_cast(values.dtype, np.int32) else np.float64
                 yield Rows(lo + row, starts - first, columns, values.astype(wide, copy=False))
@@ -79,9 +74,9 @@ class CoolerMatrix:
     def _verify(self, row: int, starts: Ints) -> None:
         """Check that these rows hold just their own pixels, and that none lies next to them."""
         first, last = max(int(starts[0]) - 1, 0), min(int(starts[-1]) + 1, self._n_pixels)
-        owners = self._column("pixels/bin1_id").read(first, last).astype(np.int64, copy=False)
+        owners = self._column("pixels/bin1_id").read_ids(first, last, self._n_bins)
         end = row + len(starts) - 1
-        if not _agrees(owners, starts - first, row) or owners.max(initial=0) >= self._n_bins:
+        if not _agrees(owners, starts - first, row):
             raise UnreadableFileError(_BAD_INDEX)
         self._verified[row:end] = True
 
@@ -115,14 +110,14 @@ class CoolerMatrix:
         return self._columns[path]
 
 
-@kernel("b1(i8[::1], i8[::1], i8)")
-def _agrees(owners: Ints, starts: Ints, row: int) -> bool:
+@kernel("b1(i4[::1], i8[::1], i8)")
+def _agrees(owners: Array, starts: Ints, row: int) -> bool:
     count = len(starts) - 1
     wrong = 0
     for k in range(count):
         own = owners[starts[k] : starts[k + 1]]
         for p in range(len(own)):
             wrong += own[p] != row + k
-    before = starts[0] == 0 or 0 <= owners[0] < row
+    before = starts[0] == 0 or owners[0] < row
     after = starts[count] == len(owners) or owners[len(owners) - 1] >= row + count
     return bool(wrong == 0 and before and after)

@@ -76,7 +76,7 @@ class HicMatrix:
                     found = self._file.fetch(*ranges, count_type="float64", query_type="BED")
                     pixels = found.to_csr(query_span="upper_triangle")
                     if pixels.nnz:
-                        starts, columns = pixels.indptr, pixels.indices.astype(np.int64) + c0
+                        starts, columns = pixels.indptr, pixels.indices.astype(np.int32) + c0
                         yield Rows(r0, starts.astype(np.int64), columns, pixels.data.copy())
 
     def _range(self, chrom: int, lo: int, hi: int) -> str:

@@ -20,7 +20,7 @@ class Rows(NamedTuple):
 
     first: int
     starts: Ints
-    columns: Ints
+    columns: Array  # int32
     values: Array  # int32 or float64
 
 

@@ -51,7 +51,7 @@ def _divide_by_distance(values: Floats, mirrored: Floats) -> None:
 
 @apply.register
 def _whole_sample(step: transforms.ObservedOverExpected, canvas: Canvas) -> None:
-    sums, counts = np.zeros(canvas.values.shape), np.zeros(canvas.values.shape, np.int32)
+    sums, counts = np.zeros(canvas.values.shape), np.zeros(canvas.values.shape)
     cis = canvas.chroms[0] == canvas.chroms[1]
     for (r0, r1, c0, c1), values in canvas.prior[canvas.chroms]:
         _add_patch(canvas.rows, canvas.columns, r0, r1, c0, c1, values, cis, sums, counts)
@@ -66,7 +66,7 @@ def _whole_sample(step: transforms.ObservedOverExpected, canvas: Canvas) -> None
     canvas.values /= expected
 
 
-@kernel("void(i8[:, ::1], i8[:, ::1], i8, i8, i8, i8, f8[::1], b1, f8[:, ::1], i4[:, ::1])")
+@kernel("void(i8[:, ::1], i8[:, ::1], i8, i8, i8, i8, f8[::1], b1, f8[:, ::1], f8[:, ::1])")
 def _add_patch(
     rows: Ints,
     columns: Ints,
@@ -77,7 +77,7 @@ def _add_patch(
     values: Floats,
     cis: bool,
     sums: Floats,
-    counts: Ints,
+    counts: Floats,
 ) -> None:
     """For each pixel, add up the known expected of its pairs of bins that lie in the patch."""
     for i in range(len(rows)):

@@ -1,0 +1,78 @@
+"""The benchmarks' files, written once into the user's cache folder."""
+
+import cooler
+import hictkpy
+import numpy as np
+import pandas as pd
+import platformdirs
+
+import hicserve
+from benchmarks.maps import HG38, NAMES, write_sample
+
+ROOT = platformdirs.user_cache_path("hicserve") / "bench"
+CHROMS = {name: HG38[name] for name in ("chr12", "chr21")}
+RESOLUTION = 4000
+CELLS = 1000
+CELL_RESOLUTION = 1_000_000
+
+
+def _once(path, write):
+    if not path.exists():
+        print(f"Writing {path}", flush=True)
+        path.parent.mkdir(parents=True, exist_ok=True)
+        draft = path.with_name(path.name + ".partial")
+        draft.unlink(missing_ok=True)
+        write(draft)
+        draft.rename(path)
+    return path
+
+
+def maps():
+    """The four samples of the standard workload, by name."""
+    return {
+        name: _once(
+            ROOT / "maps" / f"{name}.mcool",
+            lambda draft, seed=seed: write_sample(draft, seed, list(CHROMS), 650),
+        )
+        for seed, name in enumerate(NAMES)
+    }
+
+
+def deep():
+    """chr21 at ten times the depth."""
+    return _once(ROOT / "deep.mcool", lambda draft: write_sample(draft, 0, ["chr21"], 650, 10))
+
+
+def juicer():
+    """The first sample at 4 kb, as .hic."""
+
+    def write(draft):
+        source = cooler.Cooler(f"{maps()[NAMES[0]]}::/resolutions/{RESOLUTION}")
+        writer = hictkpy.hic.FileWriter(draft, HG38, RESOLUTION, skip_all_vs_all_matrix=True)
+        for start in range(0, source.info["nnz"], 4_000_000):
+            writer.add_pixels(source.pixels()[start : start + 4_000_000])
+        writer.finalize()
+
+    return _once(ROOT / "juicer.hic", write)
+
+
+def cells():
+    """1,000 cells with 20,000 pairs each, at 1 Mb."""
+
+    def write(draft):
+        bins, rng = cooler.binnify(pd.Series(HG38), CELL_RESOLUTION), np.random.default_rng(0)
+        size, pixels = len(bins), {}
+        for cell in range(CELLS):
+            rows = rng.integers(0, size, 20_000)
+            columns = np.minimum(rows + (0.2 * 1000 ** rng.random(20_000)).astype(int), size - 1)
+            keys, counts = np.unique(rows * size + columns, return_counts=True)
+            table = {"bin1_id": keys // size, "bin2_id": keys % size, "count": counts}
+            pixels[f"cell{cell:04}"] = pd.DataFrame(table)
+        cooler.create_scool(str(draft), bins, pixels, ordered=True)
+
+    return _once(ROOT / "cells.scool", write)
+
+
+def windows(count, seed, size=2_000_000, chroms=CHROMS):
+    """Random windows on bin edges."""
+    return list(hicserve.RandomWindows(chroms, size, RESOLUTION, count, seed))

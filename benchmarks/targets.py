@@ -1,0 +1,115 @@
+"""Transforms and pile-ups beside cooltools, and HiGlass tiles beside clodius."""
+
+import json
+import statistics
+import urllib.request
+import warnings
+
+import clodius.tiles.cooler
+import cooler
+import cooltools
+import numpy as np
+import pandas as pd
+
+import hicserve
+from benchmarks import data, peers
+from benchmarks.measuring import CORES, loader_rate, median_of, peak_mb, seconds, table, workers
+from tests import references
+
+FEATURES = 10_000
+FLANK = 40_000
+
+
+def _akita_reader(path, resolution):
+    file = peers.open_cooler(path, resolution)
+    balanced, raw = file.matrix(), file.matrix(balance=False)
+    return lambda region: references.akita(balanced.fetch(str(region)), raw.fetch(str(region)))
+
+
+def run():
+    warnings.simplefilter("ignore")
+    paths = data.maps()
+    name, path = next(iter(paths.items()))
+    with hicserve.launch(paths.values(), workers=CORES) as client:
+        rows = [_akita(client, paths), _pileup(client, name, path), _tiles(client, name, path)]
+    rows = [[*row, row[-1] / row[-2]] for row in rows]
+    table(["Work", "Peer", "Peer, a second", "hicserve, a second", "Ratio"], rows)
+
+    rows = []
+    for label, cache_size in (("uncached", 0), ("cached", None)):
+        with hicserve.launch(path, workers=CORES, cache_size=cache_size) as client:
+
+            def fetch(client=client):
+                client.fetch(name, "chr12:40M-72M", resolution=data.RESOLUTION, transform="orca")
+
+            fetch()
+            rows.append([label, seconds(fetch), max(map(peak_mb, workers(client)))])
+    table(["orca, 8,000 bins", "Seconds", "Worker peak MB"], rows)
+
+
+def _akita(client, paths):
+    size, names = 512 * data.RESOLUTION, list(paths)
+    few = data.windows(16, 7, size)
+    ours = client.fetch(names[0], few[0], resolution=data.RESOLUTION, transform="akita")
+    theirs = _akita_reader(paths[names[0]], data.RESOLUTION)(few[0])
+    np.testing.assert_allclose(ours, theirs, atol=1e-3)
+    peer = median_of(peers.Peer(_akita_reader, paths.values(), few).rate)
+    loader_rate(client, names, data.windows(512, 8, size), transform="akita")
+    rate = median_of(
+        lambda k: loader_rate(client, names, data.windows(256, k, size), transform="akita")
+    )
+    return ["akita windows", "cooler + cooltools", peer, rate]
+
+
+def _pileup(client, name, path):
+    inner = {chrom: size - 2 * FLANK for chrom, size in data.CHROMS.items()}
+    starts = [(r.chrom, r.start + FLANK) for r in data.windows(FEATURES, 9, data.RESOLUTION, inner)]
+    features = pd.DataFrame(sorted(starts), columns=["chrom", "start"])
+    features["end"] = features["start"] + data.RESOLUTION
+    file = cooler.Cooler(f"{path}::/resolutions/{data.RESOLUTION}")
+    view = pd.DataFrame(
+        [(chrom, 0, size, chrom) for chrom, size in data.CHROMS.items()],
+        columns=["chrom", "start", "end", "name"],
+    )
+
+    def theirs(processes):
+        stack = cooltools.pileup(file, features, view, flank=FLANK, min_diag=None, nproc=processes)
+        return np.nanmean(stack, axis=0)
+
+    def ours():
+        return client.pileup(name, features, FLANK, resolution=data.RESOLUTION)
+
+    ours()
+    np.testing.assert_allclose(ours(), theirs(1), rtol=1e-5)
+    fastest = min(median_of(lambda _, n=n: seconds(lambda: theirs(n))) for n in {1, CORES})
+    return [
+        "pile-up features",
+        "cooltools",
+        FEATURES / fastest,
+        FEATURES / median_of(lambda _: seconds(ours)),
+    ]
+
+
+def _tiles(client, name, path):
+    """Both answer one request at a time, for a screenful of 9 tiles on chr12."""
+    sizes = client.info(name).chromsizes
+    origin = sum(list(sizes.values())[: list(sizes).index("chr12")]) // (256 * data.RESOLUTION) + 1
+    screens = [
+        [f"{name}.2.{first + x}.{first + x + y}" for x in range(3) for y in range(3)]
+        for first in range(origin, origin + 120, 10)
+    ]
+
+    def get(ids):
+        url = f"{client.url}/api/v1/tiles/?" + "&".join(f"d={tile}" for tile in ids)
+        request = urllib.request.Request(url, headers={"Authorization": f"Bearer {client.token}"})
+        with urllib.request.urlopen(request) as reply:
+            assert all("dense" in tile for tile in json.load(reply).values())
+
+    def rate(fetch):
+        return [
+            9 / statistics.median(seconds(lambda s=ids: fetch(s)) for ids in screens)
+            for _ in range(2)
+        ][1]
+
+    theirs = rate(lambda ids: clodius.tiles.cooler.tiles(str(path), ids))
+    return ["HiGlass tiles", "clodius, without HTTP or JSON", theirs, rate(get)]

@@ -1,0 +1,50 @@
+"""Lending memory as an array, and getting it back once the last view of it is gone."""
+
+import contextlib
+import math
+import weakref
+from collections import deque
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+_REUSED_SIZES = range(1 << 20, 128 << 20)
+_MOST_IDLE = 6
+
+
+class _Lease:
+    """The base of a lent array. A finalizer on the array itself would fire while slices live."""
+
+    def __init__(self, memory: Any, shape: tuple[int, ...], dtype: str) -> None:
+        self._array: Any = np.ndarray(shape, dtype, memory)
+        self.__array_interface__ = self._array.__array_interface__
+
+
+def lend(
+    memory: Any, shape: tuple[int, ...], dtype: str, on_return: Callable[[], None]
+) -> NDArray[Any]:
+    """`memory` as an array. `on_return` can run at any point of any thread: it must not lock."""
+    lease = _Lease(memory, shape, dtype)
+    weakref.finalize(lease, on_return).atexit = False
+    return np.asarray(lease)
+
+
+class Buffers:
+    """Private memory for streamed results. Reusing it saves a page fault every 4 kB."""
+
+    def __init__(self) -> None:
+        self._idle: deque[NDArray[np.uint8]] = deque(maxlen=_MOST_IDLE)
+
+    def empty(self, shape: tuple[int, ...], dtype: str) -> NDArray[Any]:
+        nbytes = math.prod(shape) * np.dtype(dtype).itemsize
+        if nbytes not in _REUSED_SIZES:
+            return np.empty(shape, dtype)
+        memory = None
+        with contextlib.suppress(IndexError):
+            memory = self._idle.pop()
+        if memory is None or memory.nbytes != nbytes:
+            memory = np.empty(nbytes, np.uint8)
+        idle = self._idle
+        return lend(memory, shape, dtype, lambda: idle.append(memory))
