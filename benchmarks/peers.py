@@ -21,40 +21,39 @@ def cooler_reader(path, resolution):
 
 def hictkpy_reader(path, resolution, normalization="weight"):
     file = hictkpy.File(path, resolution)
-    options = {"normalization": normalization, "count_type": "float32"}
-    return lambda region: file.fetch(*sides(region), **options).to_numpy()
+    return lambda region: file.fetch(*sides(region), normalization=normalization).to_numpy()
 
 
 class _Windows:
-    def __init__(self, reader, paths, regions, resolution):
-        self.reader, self.paths, self.regions, self.resolution = reader, paths, regions, resolution
+    """Its keys are the regions themselves, so that each pass can bring new ones."""
+
+    def __init__(self, reader, paths, resolution):
+        self.reader, self.paths, self.resolution = reader, paths, resolution
         self.opened = None
 
-    def __len__(self):
-        return len(self.regions)
-
-    def __getitem__(self, index):
+    def __getitem__(self, region):
         self.opened = self.opened or [self.reader(path, self.resolution) for path in self.paths]
-        windows = [read(self.regions[index]) for read in self.opened]
-        return torch.from_numpy(np.stack(windows, dtype=np.float32))
+        return torch.from_numpy(np.stack([read(region) for read in self.opened], dtype=np.float32))
 
 
 class Peer:
-    """A DataLoader whose workers have started and opened their files."""
+    """A DataLoader whose workers have started and read once. `draw(seed)` gives regions."""
 
-    def __init__(self, reader, paths, regions, batch_size=8, resolution=RESOLUTION):
-        self.windows = len(paths) * len(regions)
-        dataset = _Windows(reader, list(paths), regions, resolution)
-        # hictkpy can deadlock a forked child, so the workers are spawned.
+    def __init__(self, reader, paths, draw, batch_size=8, resolution=RESOLUTION):
+        self.draw, self.regions = draw, []
+        # Spawned, since hictkpy does not support fork.
         self.loader = torch.utils.data.DataLoader(
-            dataset,
+            _Windows(reader, list(paths), resolution),
             batch_size,
+            sampler=self.regions,
             num_workers=CORES,
             persistent_workers=True,
             multiprocessing_context="spawn",
             timeout=300,
         )
-        self.rate()
+        self.rate(99)
 
-    def rate(self, repeat=0):
-        return self.windows / seconds(lambda: sum(1 for _ in self.loader))
+    def rate(self, seed):
+        self.regions[:] = self.draw(seed)
+        windows = len(self.regions) * len(self.loader.dataset.paths)
+        return windows / seconds(lambda: sum(1 for _ in self.loader))

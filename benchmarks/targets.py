@@ -49,11 +49,13 @@ def run():
 
 def _akita(client, paths):
     size, names = 512 * data.RESOLUTION, list(paths)
-    few = data.windows(16, 7, size)
-    ours = client.fetch(names[0], few[0], resolution=data.RESOLUTION, transform="akita")
-    theirs = _akita_reader(paths[names[0]], data.RESOLUTION)(few[0])
+    (region,) = data.windows(1, 7, size)
+    ours = client.fetch(names[0], region, resolution=data.RESOLUTION, transform="akita")
+    theirs = _akita_reader(paths[names[0]], data.RESOLUTION)(region)
     np.testing.assert_allclose(ours, theirs, atol=1e-3)
-    peer = median_of(peers.Peer(_akita_reader, paths.values(), few).rate)
+    peer = median_of(
+        peers.Peer(_akita_reader, paths.values(), lambda seed: data.windows(16, seed, size)).rate
+    )
     loader_rate(client, names, data.windows(512, 8, size), transform="akita")
     rate = median_of(
         lambda k: loader_rate(client, names, data.windows(256, k, size), transform="akita")

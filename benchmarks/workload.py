@@ -21,7 +21,7 @@ from benchmarks.measuring import (
     table,
 )
 
-EPOCH = 512  # regions
+EPOCH = 384  # regions
 STEP = 0.02
 
 
@@ -29,12 +29,16 @@ def run(chart=None):
     paths = data.maps()
     rates, memory, extras = defaultdict(list), {}, defaultdict(list)
     slow = {
-        "cooler": peers.Peer(peers.cooler_reader, paths.values(), data.windows(16, 1)),
-        "hictkpy": peers.Peer(peers.hictkpy_reader, paths.values(), data.windows(64, 1)),
+        "cooler": peers.Peer(
+            peers.cooler_reader, paths.values(), lambda seed: data.windows(16, seed)
+        ),
+        "hictkpy": peers.Peer(
+            peers.hictkpy_reader, paths.values(), lambda seed: data.windows(128, seed)
+        ),
     }
     for repeat in range(REPEATS):
         for name, peer in slow.items():
-            rates[name].append(peer.rate())
+            rates[name].append(peer.rate(repeat))
         _uncached(paths, repeat, rates, memory)
         _cached(paths, repeat, rates, memory, extras)
     rate = {name: statistics.median(values) for name, values in rates.items()}
@@ -61,7 +65,7 @@ def _uncached(paths, repeat, rates, memory):
     with hicserve.launch(paths.values(), workers=CORES, cache_size=0, transport="shm") as client:
         check(client, paths, data.windows(2, 10 + repeat))
         # As for the peers, one pass comes first. It also verifies the files' row indexes.
-        loader_rate(client, list(paths), data.windows(EPOCH // 2, 20 + repeat))
+        loader_rate(client, list(paths), data.windows(EPOCH, 20 + repeat))
         rates["uncached"].append(loader_rate(client, list(paths), data.windows(EPOCH, 30 + repeat)))
         memory["uncached"] = server_peak_mb(client)
 
@@ -72,7 +76,7 @@ def _cached(paths, repeat, rates, memory, extras):
         rates["first epoch"].append(loader_rate(client, names, data.windows(EPOCH, 30 + repeat)))
         memory["first epoch"] = server_peak_mb(client)
         regions, before = (
-            data.windows(8 * EPOCH, 40 + repeat),
+            data.windows(4 * EPOCH, 40 + repeat),
             sum(front_end(client).cpu_times()[:2]),
         )
         rates["warm"].append(loader_rate(client, names, regions))
@@ -87,7 +91,7 @@ def _cached(paths, repeat, rates, memory, extras):
         rates["precomputed"].append(_precomputed(client, names))
 
         with hicserve.Client(client.url, client.token, "npy") as streaming:
-            regions = data.windows(2 * EPOCH, 60 + repeat)
+            regions = data.windows(EPOCH, 60 + repeat)
             before = sum(front_end(client).cpu_times()[:2])
             rates["warm npy"].append(loader_rate(streaming, names, regions))
             spent = sum(front_end(client).cpu_times()[:2]) - before

@@ -23,7 +23,7 @@ class HicFile:
         self._file = self._hictkpy.MultiResFile(path)
 
     def close(self) -> None:
-        self._file.close()
+        del self._file  # hictkpy closes a file with its last reference
 
     def survey(self, group: str) -> Survey:
         if group != "/":
@@ -34,13 +34,12 @@ class HicFile:
         levels: dict[int | None, Level] = {}
         assembly = None
         for resolution in sorted(map(int, self._file.resolutions())):
-            with self._hictkpy.File(self._path, resolution) as file:
-                weights = dict.fromkeys(file.avail_normalizations(), True)
-                name = str(resolution)
-                levels[resolution] = Level(
-                    name, resolution, file.nbins(), True, weights, ["count"], name.encode()
-                )
-                assembly = file.attributes().get("assembly")
+            file, name = self._hictkpy.File(self._path, resolution), str(resolution)
+            weights = dict.fromkeys(file.avail_normalizations(), True)
+            levels[resolution] = Level(
+                name, resolution, file.nbins(), True, weights, ["count"], name.encode()
+            )
+            assembly = file.attributes().get("assembly")
         if not levels:
             raise UnreadableFileError("it has no resolution in base pairs")
         return Overview(None if assembly in ("", "unknown") else assembly, levels, {}, None)
