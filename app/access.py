@@ -1,7 +1,6 @@
 """Who may ask: the bearer token, and the Host header of a loopback server."""
 
 import hmac
-import ipaddress
 from urllib.parse import urlsplit
 
 from starlette.datastructures import Headers
@@ -10,18 +9,11 @@ from starlette.types import ASGIApp, Receive, Scope, Send
 
 from hicserve._problems import quote
 from hicserve.app.replies import problem, problem_for
-from hicserve.app.settings import Settings
+from hicserve.app.settings import Settings, is_loopback
 from hicserve.errors import AccessError
 
 # The page holds no data, and must load before it can ask for the token.
 _OPEN_PATHS = ("/healthz", "/readyz", "/")
-
-
-def is_loopback(host: str) -> bool:
-    try:
-        return ipaddress.ip_address(host).is_loopback
-    except ValueError:
-        return host.lower() == "localhost"
 
 
 class Access:

@@ -16,7 +16,7 @@ from hicserve.app import logs
 from hicserve.app.demo import ensure_demo
 from hicserve.app.discovery import Scanner
 from hicserve.app.service import Service
-from hicserve.app.settings import Settings
+from hicserve.app.settings import Settings, is_loopback
 from hicserve.errors import StartupError
 from hicserve.workers.main import WorkerSettings
 from hicserve.workers.pool import Pool
@@ -96,7 +96,6 @@ async def _run(
 
 def _configure(service: Service) -> uvicorn.Config:
     # FastAPI is imported here, while the workers load.
-    from hicserve.app.access import is_loopback
     from hicserve.app.api import create_app
 
     settings = service.settings
@@ -141,6 +140,10 @@ def _listen(settings: Settings) -> socket.socket:
         # Closing a connection waits for its data to leave; this ends one that never reads.
         patience = int(2000 * settings.stall_timeout)
         listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_USER_TIMEOUT, patience)
+        if is_loopback(settings.host):
+            # Loopback has no congestion, and the pacing of newer algorithms only costs CPU.
+            with contextlib.suppress(OSError):
+                listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_CONGESTION, b"reno")
     return listener
 
 

@@ -1,5 +1,6 @@
 """The server's settings. Each is a flag of `serve` and a ``HICSERVE_*`` variable."""
 
+import ipaddress
 import json
 from pathlib import Path
 from typing import Annotated, Any, Literal, Self
@@ -13,6 +14,13 @@ from hicserve.app import allotment
 from hicserve.errors import InvalidRequestError
 
 _MOST_DEFAULT_WORKERS = 32
+
+
+def is_loopback(host: str) -> bool:
+    try:
+        return ipaddress.ip_address(host).is_loopback
+    except ValueError:
+        return host.lower() == "localhost"
 
 
 def _as_list(value: Any) -> Any:

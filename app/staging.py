@@ -76,7 +76,7 @@ class Staging:
                 yield taken
             finally:
                 for buffer in taken:
-                    if buffer.unsettled or buffer.lent:
+                    if buffer.unsettled:
                         buffer.close()
                     else:
                         self._idle.append(buffer)
@@ -88,7 +88,7 @@ class Staging:
 
     def _take(self, size: int) -> Buffer:
         for index in reversed(range(len(self._idle))):
-            if self._idle[index].size == size:
+            if self._idle[index].size == size and not self._idle[index].lent:
                 return self._idle.pop(index)
         return Buffer(size, self._pool)
 

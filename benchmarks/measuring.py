@@ -3,16 +3,14 @@
 import os
 import statistics
 import time
-import urllib.request
 from pathlib import Path
 
 import cooler
 import numpy as np
-import psutil
-from prometheus_client.parser import text_string_to_metric_families
 
 import hicserve
 from benchmarks.data import RESOLUTION
+from tests.servers import front_end, workers
 
 CORES = len(os.sched_getaffinity(0))
 REPEATS = 3
@@ -50,15 +48,6 @@ def sides(region):
     return tuple(map(str, region)) if isinstance(region, tuple) else (str(region),)
 
 
-def front_end(client):
-    return psutil.Process(client._server._process.pid)
-
-
-def workers(client):
-    children = front_end(client).children()
-    return [child for child in children if "spawn_main" in " ".join(child.cmdline())]
-
-
 def peak_mb(process):
     """A process's highest resident memory, shared pages included."""
     status = Path(f"/proc/{process.pid}/status").read_text()
@@ -67,17 +56,6 @@ def peak_mb(process):
 
 def server_peak_mb(client):
     return sum(map(peak_mb, [front_end(client), *workers(client)]))
-
-
-def metrics(client):
-    """The server's unlabelled metrics, without their prefix."""
-    headers = {"Authorization": f"Bearer {client.token}"}
-    with urllib.request.urlopen(
-        urllib.request.Request(f"{client.url}/metrics", None, headers)
-    ) as reply:
-        families = list(text_string_to_metric_families(reply.read().decode()))
-    samples = (sample for family in families for sample in family.samples if not sample.labels)
-    return {sample.name.removeprefix("hicserve_"): sample.value for sample in samples}
 
 
 def table(header, rows):

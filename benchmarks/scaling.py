@@ -6,7 +6,8 @@ from pathlib import Path
 
 import hicserve
 from benchmarks import data
-from benchmarks.measuring import CORES, loader_rate, median_of, metrics, server_peak_mb, table
+from benchmarks.measuring import CORES, loader_rate, median_of, server_peak_mb, table
+from tests.servers import metrics
 
 
 def run():

@@ -5,7 +5,8 @@ import sys
 
 import hicserve
 from benchmarks import data
-from benchmarks.measuring import CORES, median_of, seconds, table, workers
+from benchmarks.measuring import CORES, median_of, seconds, table
+from tests.servers import workers
 
 
 def _import_seconds(module):

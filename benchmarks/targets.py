@@ -13,8 +13,9 @@ import pandas as pd
 
 import hicserve
 from benchmarks import data, peers
-from benchmarks.measuring import CORES, loader_rate, median_of, peak_mb, seconds, table, workers
+from benchmarks.measuring import CORES, loader_rate, median_of, peak_mb, seconds, table
 from tests import references
+from tests.servers import workers
 
 FEATURES = 10_000
 FLANK = 40_000

@@ -9,17 +9,8 @@ import numpy as np
 
 import hicserve
 from benchmarks import data, peers
-from benchmarks.measuring import (
-    CORES,
-    REPEATS,
-    check,
-    front_end,
-    loader_rate,
-    metrics,
-    seconds,
-    server_peak_mb,
-    table,
-)
+from benchmarks.measuring import CORES, REPEATS, check, loader_rate, seconds, server_peak_mb, table
+from tests.servers import front_end, metrics
 
 EPOCH = 384  # regions
 STEP = 0.02
@@ -88,7 +79,6 @@ def _cached(paths, repeat, rates, memory, extras):
         cached = metrics(client)["cache_bytes"] / len(names) / 1e6
         extras["Cache for one sample's 2 Mb band, MB"].append(cached)
         check(client, paths, data.windows(2, 50 + repeat))
-        rates["precomputed"].append(_precomputed(client, names))
 
         with hicserve.Client(client.url, client.token, "npy") as streaming:
             regions = data.windows(EPOCH, 60 + repeat)
@@ -99,6 +89,7 @@ def _cached(paths, repeat, rates, memory, extras):
             check(streaming, paths, data.windows(2, 70 + repeat))
         memory["warm npy"] = server_peak_mb(client)
 
+        rates["precomputed"].append(_precomputed(client, names))
         ours, theirs = _get_latency(client, names[0]), _hictkpy_latency(paths[names[0]])
         extras["One warm GET, ms"].append(1000 * ours)
         extras["One hictkpy fetch, ms"].append(1000 * theirs)

@@ -5,7 +5,9 @@ import threading
 import time
 from collections import deque
 from collections.abc import Callable, Generator, Iterable
-from typing import Generic, TypeVar
+from concurrent.futures import Future
+from queue import SimpleQueue
+from typing import TypeVar
 
 from hicserve._cancel import Cancellation
 
@@ -15,53 +17,47 @@ Value = TypeVar("Value")
 _JOIN_PATIENCE = 2.0
 
 
-class _Pending(threading.Thread, Generic[Value]):
-    """A daemon thread, unlike an executor's, cannot keep the interpreter from exiting."""
-
-    def __init__(self, call: Callable[[], Value]) -> None:
-        super().__init__(name="hicserve-prefetch", daemon=True)
-        self._call = call
-        self._values: list[Value] = []
-        self._errors: list[BaseException] = []
-        self.start()
-
-    def run(self) -> None:
-        try:
-            self._values.append(self._call())
-        except BaseException as error:
-            self._errors.append(error)
-
-    def result(self) -> Value:
-        self.join()
-        if self._errors:
-            raise self._errors.pop()
-        return self._values.pop()
-
-
 def prefetch(
     call: Callable[[Key, Cancellation], Value], keys: Iterable[Key], depth: int
 ) -> Generator[Value, None, None]:
     """`call` for each key, in order, with `depth` in flight. Closing it cancels them."""
     cancellation, keys = Cancellation(), iter(keys)
-    pending: deque[_Pending[Value]] = deque()
+    orders: SimpleQueue[tuple[Key, Future[Value]] | None] = SimpleQueue()
+    pending: deque[Future[Value]] = deque()
 
-    def begin(key: Key) -> _Pending[Value]:
-        return _Pending(lambda: call(key, cancellation))
+    def work() -> None:
+        for key, outcome in iter(orders.get, None):
+            try:
+                outcome.set_result(call(key, cancellation))
+            except BaseException as error:
+                outcome.set_exception(error)
+            del outcome  # an idle thread must not keep a batch's memory
+
+    def order(count: int) -> None:
+        for key in itertools.islice(keys, count):
+            pending.append(Future())
+            orders.put((key, pending[-1]))
 
     def advance() -> Value:
-        value = pending[0].result()
-        pending.popleft()
-        pending.extend(map(begin, itertools.islice(keys, 1)))
+        value = pending.popleft().result()
+        order(1)
         return value
 
+    # Daemon threads, unlike an executor's, cannot keep the interpreter from exiting.
+    threads = [threading.Thread(target=work, name="hicserve", daemon=True) for _ in range(depth)]
     try:
-        pending.extend(map(begin, itertools.islice(keys, depth)))
+        order(depth)
+        for thread in threads:
+            thread.start()
         while pending:
             yield advance()
     finally:
         cancellation.cancel()
+        for _ in threads:
+            orders.put(None)
         deadline = time.monotonic() + _JOIN_PATIENCE
-        for thread in pending:
-            if thread is not threading.current_thread():  # the collector runs in any thread
+        for thread in threads:
+            # The collector may close a generator in any thread.
+            if thread.is_alive() and thread is not threading.current_thread():
                 thread.join(max(0.0, deadline - time.monotonic()))
         pending.clear()

@@ -136,7 +136,7 @@ class LimitError(InvalidRequestError):
     status = 413
 
 
-class UnknownSampleError(HicserveError, KeyError, FileNotFoundError):
+class UnknownSampleError(HicserveError, FileNotFoundError, KeyError):
     """The server has no sample of that name."""
 
     code = "unknown_sample"

@@ -9,7 +9,6 @@ from hicserve.workers.arrays import Array, Floats, Ints
 from hicserve.workers.intrinsics import SIDE, copy_bytes, transpose_square
 from hicserve.workers.jit import for_counts, kernel
 
-
 # What `scatter` may have to report, as bits.
 MISPLACED, OVERFLOWED = 1, 2
 

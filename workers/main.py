@@ -6,6 +6,7 @@ import select
 import signal
 import socket
 import sys
+from collections.abc import Iterator
 from typing import NamedTuple
 
 from hicserve.errors import StartupError
@@ -35,8 +36,9 @@ def work(connection: socket.socket, settings: WorkerSettings) -> None:
     with contextlib.suppress(EOFError, ConnectionError):
         try:
             # HDF5 and numba load here, in the child alone.
-            from hicserve.workers.handlers import answer
-            from hicserve.workers.workbench import Workbench
+            with _without_blas():
+                from hicserve.workers.handlers import answer
+                from hicserve.workers.workbench import Workbench
 
             bench = Workbench(settings)
         except Exception as error:
@@ -52,3 +54,13 @@ def work(connection: socket.socket, settings: WorkerSettings) -> None:
                 bench.mappings.forget(message.number)
             else:
                 connection.sendall(channel.encode(answer(message, bench)))
+
+
+@contextlib.contextmanager
+def _without_blas() -> Iterator[None]:
+    """Keep numba from loading SciPy's BLAS, which no kernel uses, at 30 MB for each worker."""
+    sys.modules["scipy.linalg"] = None  # type: ignore[assignment]
+    try:
+        yield
+    finally:
+        del sys.modules["scipy.linalg"]

@@ -8,7 +8,7 @@ from hicserve.workers.jit import for_counts, kernel
 from hicserve.workers.steps.chain import Canvas, apply
 
 # A level of the pyramid holds, for each square: the sum of values, of counts, of valid pixels,
-# and the least count among its valid quarters.
+# and the least count among its quarters. As in cooltools, masked pixels and padding count as 0.
 _VALUE, _COUNT, _VALID, _LEAST = range(4)
 
 
@@ -36,8 +36,8 @@ def _halved(level: Floats) -> Floats:
     return np.empty((4, (level.shape[-2] + 1) // 2, (level.shape[-1] + 1) // 2))
 
 
-@kernel("void(f8[:, ::1], f8[:, :, ::1], i8)")
-def _join_columns(pair: Floats, coarse: Floats, i: int) -> None:
+@kernel("void(f8[:, ::1], f8[:, :, ::1], i8, i8, i8)")
+def _join_columns(pair: Floats, coarse: Floats, i: int, height: int, width: int) -> None:
     """Finish row `i` of a level from two rows already joined, and clear those for the next."""
     for layer in range(3):
         source, target = pair[layer], coarse[layer, i]
@@ -45,6 +45,7 @@ def _join_columns(pair: Floats, coarse: Floats, i: int) -> None:
             target[j] = source[2 * j] + source[2 * j + 1]
         source[:] = 0.0
     source, target = pair[_LEAST], coarse[_LEAST, i]
+    source[width if 2 * i + 1 < height else 0 :] = 0.0  # the padding
     for j in range(len(target)):
         target[j] = source[2 * j] if source[2 * j] < source[2 * j + 1] else source[2 * j + 1]
     source[:] = np.inf
@@ -61,11 +62,12 @@ def _gather_pixels(values: Floats, counts: Array, coarse: Floats) -> None:
             for j in range(len(xs)):
                 x, c = xs[j], np.float64(cs[j])
                 good = abs(x) < np.inf
+                c = c if good else 0.0
                 total[j] += x if good else 0.0
-                count[j] += c if good else 0.0
+                count[j] += c
                 valid[j] += 1.0 if good else 0.0
-                least[j] = c if good & (c < least[j]) else least[j]
-        _join_columns(pair, coarse, i)
+                least[j] = c if c < least[j] else least[j]
+        _join_columns(pair, coarse, i, values.shape[0], values.shape[1])
 
 
 @kernel("void(f8[:, :, ::1], f8[:, :, ::1])")
@@ -80,8 +82,8 @@ def _gather(fine: Floats, coarse: Floats) -> None:
                 total[j] += xs[j]
                 count[j] += cs[j]
                 valid[j] += ns[j]
-                least[j] = cs[j] if (ns[j] > 0) & (cs[j] < least[j]) else least[j]
-        _join_columns(pair, coarse, i)
+                least[j] = cs[j] if cs[j] < least[j] else least[j]
+        _join_columns(pair, coarse, i, fine.shape[1], fine.shape[2])
 
 
 @kernel("void(f8[:, :, ::1], i8, f8, f8[::1])")

@@ -59,7 +59,7 @@ def _log(step: transforms.Log, canvas: Canvas) -> None:
     else:
         if step.pseudocount:
             values += step.pseudocount
-        np.log(values, out=values)
+        _log_values(values.reshape(-1))
     if step.base is not None:
         values /= math.log(step.base)
 
@@ -87,3 +87,29 @@ def _set_near(
         for j in range(max(0, centre - count + 1), min(len(columns), centre + count)):
             if not (keep_nan and np.isnan(values[i, j])):
                 values[i, j] = value
+
+
+@kernel("void(f8[::1])")
+def _log_values(values: Floats) -> None:
+    """The natural log, to about 1e-15. Unlike the C library's, it vectorises.
+
+    With x = m * 2^e and m near 1, log x = e log 2 + 2 atanh((m - 1) / (m + 1)).
+    """
+    for i in range(len(values)):
+        x = values[i]
+        subnormal = x < 1e-300
+        bits = np.float64(x * (2.0**100 if subnormal else 1.0)).view(np.uint64)
+        m = np.uint64(bits & np.uint64(2**52 - 1) | np.uint64(1023 << 52)).view(np.float64)
+        # The exponent field, set in the low bits of 2^52, needs no conversion from integer.
+        field = np.uint64(bits >> np.uint64(52) | np.uint64(1075 << 52)).view(np.float64)
+        high = m > math.sqrt(2)
+        m *= 0.5 if high else 1.0
+        e = field - (2.0**52 + 1023) + (1.0 if high else 0.0) - (100.0 if subnormal else 0.0)
+        s = (m - 1) / (m + 1)
+        z, zz = s * s, (s * s) * (s * s)
+        even = 1 + zz * (1 / 5 + zz * (1 / 9 + zz * (1 / 13 + zz * (1 / 17))))
+        odd = 1 / 3 + zz * (1 / 7 + zz * (1 / 11 + zz * (1 / 15 + zz * (1 / 19))))
+        logged = e * math.log(2) + 2 * s * (even + z * odd)
+        logged = logged if x < np.inf else x
+        logged = logged if x > 0 else np.nan
+        values[i] = -np.inf if x == 0 else logged

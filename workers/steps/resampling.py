@@ -31,6 +31,8 @@ def _smooth(step: transforms.Smooth, canvas: Canvas) -> None:
 @apply.register
 def _resize(step: transforms.Resize, canvas: Canvas) -> None:
     values = canvas.values
+    if values.shape == (step.height, step.width):
+        return
     for size in (step.height, step.width):
         old = len(values)
         sigma = (old / size - 1) / 2

@@ -1,0 +1,176 @@
+"""Eight clients check every result while workers, clients and the front end are killed.
+
+``python -m benchmarks.soak [SECONDS]``. All traffic is on loopback, and it stops by itself.
+"""
+
+import contextlib
+import multiprocessing
+import os
+import random
+import signal
+import statistics
+import sys
+import time
+from collections import Counter
+
+import cooler
+import numpy as np
+import psutil
+
+import hicserve
+from hicserve.app.demo import ensure_demo
+from tests.servers import Served, eventually, front_end, is_gone, metrics, workers
+
+SAMPLES = ["wildtype", "ctcf_depleted"]
+RESOLUTION, BINS, CLIENTS = 16_000, 1000, 8
+HANG = 60  # seconds without a result
+TOKEN = "soak"
+FAULTS = ["kill worker", "stop worker", "kill client", "restart front end"]
+RESULTS, WRONG, ERRORS, LAST_SEEN = range(4)
+
+
+def keep_fetching(url, transport, truth, tally, stop):
+    client, rng = hicserve.Client(url, TOKEN, transport), np.random.default_rng()
+    while not stop.value:
+        size = int(rng.choice([21, 200, 500]))
+        corners = rng.integers(0, BINS - size, (rng.integers(1, 9), 2)).tolist()
+        pairs = [[("chr1", k * RESOLUTION, (k + size) * RESOLUTION) for k in c] for c in corners]
+        try:
+            result = client.fetch_batch(SAMPLES, pairs, resolution=RESOLUTION)
+            expected = np.stack([truth[:, i : i + size, j : j + size] for i, j in corners], axis=1)
+            tally[RESULTS if np.array_equal(result, expected, equal_nan=True) else WRONG] += 1
+        except Exception as error:
+            print(f"A client saw {error!r}", flush=True)
+            tally[ERRORS] += 1
+        tally[LAST_SEEN] = time.time()
+
+
+class Soak:
+    def __init__(self):
+        self.folder = ensure_demo()
+        files = [
+            cooler.Cooler(f"{self.folder / s}.mcool::/resolutions/{RESOLUTION}") for s in SAMPLES
+        ]
+        self.truth = np.array([file.matrix().fetch("chr1") for file in files], np.float32)
+        # Plain shared values, since a killed client would never release a lock.
+        self.context = multiprocessing.get_context("forkserver")
+        self.context.set_forkserver_preload([__spec__.name])
+        self.stop = self.context.RawValue("b", 0)
+        self.tallies = [self.context.RawArray("d", 4) for _ in range(CLIENTS)]
+        self.seen, self.usage, self.faults, self.hangs = set(), [], Counter(), 0
+        self.server = self.serve(0)
+        self.clients = [self.start_client(index) for index in range(CLIENTS)]
+
+    def serve(self, port):
+        flags = ["--workers", 2, "--cache-size", "2MB", "--job-timeout", 10, "--log-level", "error"]
+        self.since = time.monotonic()
+        return Served(self.folder, *flags, token=TOKEN, port=port)
+
+    def start_client(self, index):
+        self.tallies[index][LAST_SEEN] = time.time()
+        arguments = (
+            self.server.url,
+            ("shm", "npy")[index % 2],
+            self.truth,
+            self.tallies[index],
+            self.stop,
+        )
+        process = self.context.Process(target=keep_fetching, args=arguments)
+        process.start()
+        return process
+
+    def strike(self, fault, rng):
+        self.faults[fault] += 1
+        self.hangs += sum(time.time() - tally[LAST_SEEN] > HANG for tally in self.tallies)
+        self.seen |= {front_end(self.server), *front_end(self.server).children()}
+        if fault == "kill client":
+            index = rng.randrange(CLIENTS)
+            self.clients[index].kill()
+            self.clients[index].join()
+            self.clients[index] = self.start_client(index)
+        elif fault == "restart front end":
+            # A client that has never reached a server gives up on it quickly, by design.
+            started = time.time()
+            eventually(lambda: all(tally[LAST_SEEN] > started for tally in self.tallies), HANG)
+            self.server.process.send_signal(rng.choice([signal.SIGKILL, signal.SIGTERM]))
+            self.server.process.wait(HANG)
+            self.server.__exit__()
+            self.server = self.serve(self.server.port)
+        else:
+            with contextlib.suppress(psutil.NoSuchProcess):
+                victim = rng.choice(eventually(lambda: workers(self.server)))
+                victim.send_signal(signal.SIGKILL if fault == "kill worker" else signal.SIGSTOP)
+
+    def observe(self):
+        if time.monotonic() - self.since < 5 or metrics(self.server)["workers_ready"] < 2:
+            return
+        with contextlib.suppress(psutil.NoSuchProcess):
+            clients = [psutil.Process(client.pid) for client in self.clients]
+            groups = [[front_end(self.server)], workers(self.server), clients]
+            memory = [
+                sum(p.memory_info().rss - p.memory_info().shared for p in g) / 1e6 for g in groups
+            ]
+            self.usage.append([*memory, *(sum(p.num_fds() for p in group) for group in groups)])
+
+    def finish(self):
+        """Stop everything, and count what is left."""
+        self.stop.value = 1
+        for client in self.clients:
+            client.join(HANG)
+            self.hangs += client.is_alive()
+            client.kill()
+        with self.server:
+            eventually(
+                lambda: not any(metrics(self.server)[k] for k in ("shared_bytes", "stream_bytes"))
+            )
+            self.seen |= {front_end(self.server), *front_end(self.server).children()}
+            self.server.process.terminate()
+            status = self.server.process.wait(HANG)
+        time.sleep(1)
+        return status, sum(not is_gone(process) for process in self.seen)
+
+
+def soak(seconds):
+    """Run, and give the findings. Only the first and last fifth restart the front end, so that
+    one front end lives through the rest, where a leak would show."""
+    rng, files = random.Random(0), set(os.listdir("/dev/shm"))
+    run, started = Soak(), time.monotonic()
+    try:
+        turn = 0
+        while (elapsed := time.monotonic() - started) < seconds or len(run.faults) < len(FAULTS):
+            steady = 0.2 < elapsed / seconds < 0.8
+            time.sleep(rng.uniform(1, 3))
+            if steady:
+                run.observe()
+            run.strike(FAULTS[turn % (len(FAULTS) - steady)], rng)
+            turn += 1
+    finally:
+        status, left = run.finish()
+    totals = [int(sum(tally[k] for tally in run.tallies)) for k in (RESULTS, WRONG, ERRORS)]
+    third = len(run.usage) // 3
+    names = [
+        f"{who} {what}"
+        for what in ("MB", "descriptors")
+        for who in ("front end", "workers", "clients")
+    ]
+    drift = {
+        name: [round(statistics.median(part)) for part in (values[:third], values[-third:])]
+        for name, values in zip(names, zip(*run.usage, strict=True), strict=False)
+        if third
+    }
+    failures = {"wrong": totals[1], "errors": totals[2], "hangs": run.hangs, "exit status": status}
+    failures |= {"processes left": left, "files left": len(set(os.listdir("/dev/shm")) - files)}
+    failures["growing"] = sum(late > 1.25 * early + 10 for early, late in drift.values())
+    return {
+        "results": totals[0],
+        "faults": dict(run.faults),
+        "early, late": drift,
+        "failures": failures,
+    }
+
+
+if __name__ == "__main__":
+    findings = soak(float(sys.argv[1]) if sys.argv[1:] else 600)
+    for name, value in findings.items():
+        print(f"{name}: {value}")
+    sys.exit(any(findings["failures"].values()))

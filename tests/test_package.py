@@ -1,0 +1,64 @@
+"""What is installed, and which names are public."""
+
+import shutil
+import sys
+import zipfile
+
+import numpy as np
+
+import hicserve
+from hicserve import errors, transforms
+from tests.servers import ROOT, Served, run, script
+
+
+def test_the_public_names_are_those_we_mean_to_keep():
+    assert sorted(hicserve.__all__) == [
+        *("BandTiles", "Batch", "Client", "ContactDataset", "HicserveError", "HicserveWarning"),
+        *("Loader", "RandomWindows", "Region", "RegionPair", "SampleInfo", "TiledWindows"),
+        *("__version__", "errors", "launch", "read_regions", "transforms"),
+    ]
+    assert sorted(transforms.__all__) == [
+        *("Band", "Clip", "ClipToDiagonal", "Coarsegrain", "Crop", "FillDiagonals"),
+        *("FillNonFinite", "Flip", "Interpolate", "LocalObservedOverExpected", "Log", "Mask"),
+        *("ObservedOverExpected", "PRESETS", "Pool", "Resize", "Scale", "Smooth", "Step", "Thin"),
+        *("UpperTriangle", "akita", "corigami", "orca"),
+    ]
+    assert [name for name in dir(hicserve.Client) if not name.startswith("_")] == [
+        *("close", "fetch", "fetch_batch", "info", "masked_regions", "pileup", "samples"),
+        *("to_dask", "token", "url"),
+    ]
+
+
+def test_each_error_has_its_own_code_and_a_builtin():
+    kinds = [
+        k
+        for k in vars(errors).values()
+        if isinstance(k, type) and issubclass(k, errors.HicserveError)
+    ]
+    assert len({kind.code for kind in kinds}) == len(kinds)
+    builtins = (ValueError, OSError, RuntimeError, ImportError)
+    assert all(issubclass(kind, builtins) for kind in kinds if kind is not errors.HicserveError)
+
+
+def test_the_wheel_holds_the_whole_tree_and_no_top_level_app(tmp_path):
+    ignored = shutil.ignore_patterns(".*", "__pycache__", "*.egg-info", "build", "data")
+    source = shutil.copytree(ROOT, tmp_path / "source", symlinks=True, ignore=ignored)
+    run(sys.executable, "-m", "build", "--outdir", tmp_path, source)
+    (wheel,) = tmp_path.glob("*.whl")
+    packed = {name for name in zipfile.ZipFile(wheel).namelist() if ".dist-info" not in name}
+    folders = {"hicserve": "hicserve", "app": "hicserve/app", "workers": "hicserve/workers"}
+    assert packed == {
+        f"{installed}/{path.relative_to(source / folder)}"
+        for folder, installed in folders.items()
+        for path in (source / folder).rglob("*")
+        if path.is_file()
+    }
+
+
+def test_the_banners_curl_line_and_python_work(demo, tmp_path):
+    with Served("--demo") as server:
+        lines = [server.process.stdout.readline().strip() for _ in range(10)]
+        run("sh", "-c", next(line for line in lines if line.startswith("curl")), cwd=tmp_path)
+        code = "\n".join([*lines[lines.index("import hicserve") :], "print(matrix.shape)"])
+        assert script(code) == "(500, 500)\n"
+    assert np.load(tmp_path / "matrix.npy").shape == (500, 500)

@@ -1,0 +1,104 @@
+"""Region tables, as people save them."""
+
+import gzip
+
+import pandas as pd
+import pytest
+
+from hicserve import Region, RegionPair, errors, read_regions
+
+A, B, C = (
+    Region("chr1", 0, 1_000_000),
+    Region("chr1", 2_500_000, 3_000_000),
+    Region("chrX", 20, 500),
+)
+BED = "chr1\t0\t1000000\ttrain\nchr1\t2500000\t3000000\ttest\nchrX\t20\t500\ttrain\n"
+BEDPE = "chr1\t0\t1000000\tchr1\t2500000\t3000000\nchr1\t2500000\t3000000\tchrX\t20\t500\n"
+VARIANTS = {
+    "clean": lambda text: text,
+    "crlf and a bom": lambda text: "\ufeff" + text.replace("\n", "\r\n"),
+    "old mac": lambda text: text.replace("\n", "\r"),
+    "track and comments": lambda text: f'browser hide all\ntrack name="a b"\n# 1 2 3\n{text}#end',
+    "title": lambda text: f"Windows for run 2024\n\n{text}",
+    "unknown header": lambda text: f"where\tfrom\tto\n{text}",
+    "spaces": lambda text: text.replace("\t", "   "),
+    "mixed": lambda text: text.replace("\t", " ", 2),
+    "commas": lambda text: text.replace("\t", ", "),
+    "semicolons and blank rows": lambda text: text.replace("\t", ";").replace("\n", ";\n;;;\n"),
+    "quoted": lambda text: "".join(
+        '"' + line.replace("\t", '","') + '"\n' for line in text.splitlines()
+    ),
+    "exponents": lambda text: text.replace("1000000", "1e6").replace("2500000", "2.5E+06"),
+    "thousands": lambda text: text.replace("1000000", "1,000,000").replace("2500000", "2 500 000"),
+    "decimals": lambda text: text.replace("\t", ";").replace(";20;500", ";20,0;500.0"),
+    "utf-16": lambda text: text.encode("utf-16"),
+    "gzipped": lambda text: gzip.compress(text.encode()),
+}
+
+
+@pytest.fixture
+def read(tmp_path):
+    def read_text(content, **options):
+        path = tmp_path / "regions.bed"
+        path.write_bytes(content if isinstance(content, bytes) else content.encode())
+        return read_regions(path, **options)
+
+    return read_text
+
+
+@pytest.mark.parametrize("variant", VARIANTS)
+def test_variants_give_the_same_regions(read, variant):
+    assert read(VARIANTS[variant](BED)) == [A, B, C]
+    assert read(VARIANTS[variant](BED), split="train") == [A, C]
+    assert read(VARIANTS[variant](BEDPE)) == [RegionPair(A, B), RegionPair(B, C)]
+
+
+def test_headers_name_columns_in_any_order(read):
+    assert read(
+        "Title\n,split,End,Start,Chromosome\n0,a,500,20,chrX\n1,b,1e6,0,chr1\n", split="b"
+    ) == [A]
+    assert read("#chr1\tx1\tx2\tchr2\ty1\ty2\n# juicer\n" + BEDPE)[0] == (A, B)
+
+
+def test_strands(read):
+    minus = Region("chrX", 20, 500, "-")
+    assert read("chr1\t0\t1000000\tp\t5\t.\nchrX\t20\t500\tq\t9\t-\n") == [A, minus]
+    assert read("chr1 0 1000000 chrX 20 500 name 0 + -\n") == [(A, minus)]
+    assert read("chrX\t20\t500\tpeak\t5\t10\n") == [C]
+
+
+def test_dataframes():
+    frame = pd.DataFrame(
+        {"chrom": [1, 2], "start": [0.0, 5.0], "end": [9, 8], "strand": ["-", None]}
+    )
+    assert read_regions(frame) == [Region("1", 0, 9, "-"), Region("2", 5, 8)]
+    pairs = pd.concat([frame.add_suffix("1"), frame.add_suffix("2")], axis=1).assign(
+        split=["a", "b"]
+    )
+    assert read_regions(pairs, split=["b"]) == [(Region("2", 5, 8),) * 2]
+
+
+@pytest.mark.parametrize(
+    ("content", "words"),
+    [
+        (BED + "chr1\t5\n", "line 4"),
+        ("chr1\t5\tx\n" + BED, "line 1"),
+        (BED + "chr1\t9\t5\n", "line 4.*empty"),
+        (BED + "chr1\t1.5\t5\n", "line 4.*whole"),
+        ("chr1;1.000;2.000\n", "line 1.*ambiguous"),
+        ("chr1,1,500,2,500\n", "line 1.*thousands"),
+        (BED + BEDPE, "line 4 is a pair"),
+        (BEDPE + "chr1\t0\t5\n", "line 3"),
+        ("chr1\t0\t5\tp\t0\t+\nchr1\t0\t5\tp\t0\tup\n", "line 2.*strand"),
+        ("# nothing\n", "no lines"),
+        (b"PK\x03\x04\x00\x00x", "not text"),
+    ],
+)
+def test_ambiguous_lines_are_errors_with_their_number(read, content, words):
+    with pytest.raises(errors.TableError, match=words):
+        read(content)
+
+
+def test_an_unknown_split_lists_those_there_are(read):
+    with pytest.raises(errors.TableError, match="test, train"):
+        read(BED, split="valid")
