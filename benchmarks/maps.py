@@ -70,7 +70,8 @@ def write_sample(path: Path, seed: int, chroms: list[str], depth: int, rounds: i
             / np.sqrt(2 * depth * rounds * resolution / RESOLUTIONS[0])
         )
 
-        def pixels(coarse=coarse, n=len(bins)):
+        def pixels(coarse=coarse):
+            n = coarse[-1] + 1
             for rows, cols in pairs:
                 keys, counts = np.unique(coarse[rows] * n + coarse[cols], return_counts=True)
                 yield {"bin1_id": keys // n, "bin2_id": keys % n, "count": counts}

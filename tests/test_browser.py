@@ -132,7 +132,8 @@ def test_the_higlass_viewer_draws_our_tiles(page, demo, tmp_path):
                 <script src="pixi.js/dist/browser/pixi.min.js"></script>
                 <script src="higlass/dist/hglib.min.js"></script>
                 <script>
-                    hglib.viewer(document.getElementById("map"), {json.dumps(config)}, {{bounded: true}});
+                    const map = document.getElementById("map");
+                    hglib.viewer(map, {json.dumps(config)}, {{bounded: true}});
                 </script>""")
             page.goto(origin)
             eventually(lambda: coloured_share(page.locator("#map")) > 0.1, 60)

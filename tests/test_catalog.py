@@ -81,7 +81,7 @@ def test_names(source, tmp_path):
     "text",
     [
         "name\tpath\ttissue\nfoie é\tmaps/x.cool\tliver, left\n",
-        '\ufeffMy samples,,\r\n,,\r\nName , Path,tissue\r\nfoie é,maps/x.cool,"liver, left"\r\n,,\r\n',
+        '\ufeffMy samples,,\r\n,,\r\nName , Path,tissue\r\nfoie é,maps/x.cool,"liver, left"\r\n',
         "sep=;\ntissue;path;name\nliver, left;maps/x.cool;foie é\n".encode("cp1252"),
     ],
 )

@@ -84,8 +84,8 @@ def test_forked_children_get_their_own_replies_and_keep_inherited_results(client
                 children.append(pid)
                 continue
             same = lambda a, b: np.array_equal(a, b, equal_nan=True)
-            right = all(same(client.fetch("a", ("chr1", 10 * k, 10 * k + 500)), whole[k : k + 50, k : k + 50])
-                        for k in range(child, 200, 4))
+            fetch = lambda k: client.fetch("a", ("chr1", 10 * k, 10 * k + 500))
+            right = all(same(fetch(k), whole[k : k + 50, k : k + 50]) for k in range(child, 200, 4))
             os.read(wait, 1)
             os._exit(not (right and same(held, expected)))
         del held
@@ -107,7 +107,8 @@ def test_2000_results_outlive_the_server_under_a_low_descriptor_limit(maps):
         resource.setrlimit(resource.RLIMIT_NOFILE, (256, 256))
         whole = cooler.Cooler(sys.argv[1] + "/a.cool").matrix().fetch("chr1").astype("f4")
         with hicserve.launch(sys.argv[1], workers=2, transport="shm") as client:
-            kept = [client.fetch("a", ("chr1", k // 2 * 10, k // 2 * 10 + 500))[k % 2 :] for k in range(2000)]
+            regions = [("chr1", k // 2 * 10, k // 2 * 10 + 500) for k in range(2000)]
+            kept = [client.fetch("a", region)[k % 2 :] for k, region in enumerate(regions)]
         print(sum(np.array_equal(x, whole[k // 2 :, k // 2 :][k % 2 : 50, :50], equal_nan=True)
                   for k, x in enumerate(kept)))
     """
@@ -142,7 +143,8 @@ def test_a_killed_launcher_takes_its_server_along_but_a_forked_child_does_not(ma
 
 
 def test_a_killed_client_leaves_no_shared_memory(maps):
-    code = "import os, hicserve; x = hicserve.Client(os.environ['URL']).fetch('a', 'chr1'); print(flush=True); input()"
+    code = "import os, hicserve; held = hicserve.Client(os.environ['URL']).fetch('a', 'chr1')"
+    code += "; print(flush=True); input()"
     with hicserve.launch(maps, workers=2) as server:
         pipes = {
             "stdin": subprocess.PIPE,
@@ -201,7 +203,7 @@ def test_proxy_variables_do_not_divert_loopback(client):
 def test_launch_reports_why_it_failed(maps):
     with pytest.raises(errors.StartupError, match="nowhere does not exist"):
         hicserve.launch("nowhere")
-    with pytest.raises(errors.InvalidRequestError, match="cache_size.*4GB"):
+    with pytest.raises(errors.InvalidRequestError, match=r"cache_size.*4GB"):
         hicserve.launch(maps, cache_size="much")
 
 

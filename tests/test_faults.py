@@ -191,8 +191,10 @@ def impostor(answer):
                     echoed, body, missing = (
                         (sent, body, 0) if "/transport" in head else answer(sent)
                     )
-                    lines = f"x-request-id: {echoed}\r\ncontent-length: {len(body) + missing}\r\nconnection: close"
-                    connection.sendall(f"HTTP/1.1 200 OK\r\n{lines}\r\n\r\n".encode() + body)
+                    lines = f"x-request-id: {echoed}\r\ncontent-length: {len(body) + missing}"
+                    connection.sendall(
+                        f"HTTP/1.1 200 OK\r\nconnection: close\r\n{lines}\r\n\r\n".encode() + body
+                    )
 
     threading.Thread(target=serve, daemon=True).start()
     with listener:

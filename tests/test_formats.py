@@ -359,7 +359,8 @@ def test_juicer_files_are_mirrored_and_transformed(tmp_path):
     code = """
         import sys, cooler, hictkpy
         source = cooler.Cooler(sys.argv[1] + "/x.cool")
-        writer = hictkpy.hic.FileWriter(sys.argv[1] + "/juicer.hic", dict(source.chromsizes.astype(object)), 10)
+        sizes = {name: int(length) for name, length in source.chromsizes.items()}
+        writer = hictkpy.hic.FileWriter(sys.argv[1] + "/juicer.hic", sizes, 10)
         writer.add_pixels(source.pixels()[:])
         writer.finalize()
     """

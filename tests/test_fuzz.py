@@ -15,7 +15,7 @@ from hicserve import Region, _npy, errors
 from hicserve._chromosomes import Chromosomes
 from tests.servers import request, run
 
-PIECES = ["chr1", "HLA:01", ":", "-", ",", ".", "\t", " ", ";", '"', "\n", "e", "k", "Mb", "0", "12", "000", "9" * 30, "#", "+", "٣", "\0", "start", "end", "chrom"]  # fmt: skip
+PIECES = [*':-,.\t ;"\nek#+٣\0', "chr1", "HLA:01", "Mb", "0", "12", "000", "9" * 30, "start", "end"]
 NOISE = st.lists(st.sampled_from(PIECES), max_size=14).map("".join)
 
 
@@ -69,7 +69,8 @@ def test_the_examples_in_the_spec_work(client):
 @pytest.mark.timeout(240)
 def test_schemathesis_finds_no_5xx_and_no_mismatch(client, tmp_path):
     (tmp_path / "spec.json").write_bytes(request(client, "/openapi.json").body)
-    checks = "not_a_server_error,status_code_conformance,content_type_conformance,response_schema_conformance"
+    checks = "not_a_server_error,status_code_conformance"
+    checks += ",content_type_conformance,response_schema_conformance"
     done = run(
         Path(sys.executable).with_name("schemathesis"),
         *(

@@ -80,8 +80,9 @@ def test_juicer_files_equal_hictkpy(client, shared, tmp_path):
                 names = list(file.chromosomes())
                 for norm in ["NONE", *file.avail_normalizations()]:
                     for a, b in [(0, 0), (0, 2), (1, -1), (-1, -1), (-2, -2)]:
-                        found = file.fetch(names[a], names[b], normalization=norm, count_type="float64")
-                        numpy.save(f"{sys.argv[2]}/{name},{size},{norm},{names[a]},{names[b]}", found.to_numpy())
+                        a, b = names[a], names[b]
+                        found = file.fetch(a, b, normalization=norm, count_type="float64")
+                        numpy.save(f"{sys.argv[2]}/{name},{size},{norm},{a},{b}", found.to_numpy())
     """
     script(code, shared / "real", tmp_path, *(path.name for path in shared.glob("real/*.hic")))
     assert len(list(tmp_path.iterdir())) > 50

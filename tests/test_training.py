@@ -91,9 +91,10 @@ def test_resuming_in_a_new_process_with_other_workers(client, maps):
         windows = hicserve.RandomWindows(json.loads(sys.argv[3]), 300, 10, count=22, seed=5)
         with hicserve.launch(sys.argv[1], workers=1, cache_size=0, transport="npy") as client:
             for state in json.loads(sys.argv[2]):
-                loader = hicserve.Loader(client, ["a", "b"], windows, 4, jitter=50, flip=True, as_tensor=False)
+                options = {"jitter": 50, "flip": True, "as_tensor": False}
+                loader = hicserve.Loader(client, ["a", "b"], windows, 4, **options)
                 loader.load_state_dict(state)
-                rest = [batch.matrices.tobytes() for _ in range(loader.epoch, 2) for batch in loader]
+                rest = [b.matrices.tobytes() for _ in range(loader.epoch, 2) for b in loader]
                 print(hashlib.sha256(b"".join(rest)).hexdigest())
     """
     printed = script(code, maps, json.dumps(states), json.dumps(coolers.CHROMSIZES)).split()
@@ -262,7 +263,8 @@ def test_the_dataset_under_pytest_forked(client, reference, tmp_path):
 
             def test_values():
                 import hicserve
-                dataset = hicserve.ContactDataset(hicserve.Client(os.environ["URL"]), "a", ["chr2"] * 4)
+                client = hicserve.Client(os.environ["URL"])
+                dataset = hicserve.ContactDataset(client, "a", ["chr2"] * 4)
                 (batch,) = torch.utils.data.DataLoader(dataset, 4)
                 numpy.testing.assert_array_equal((batch * 1)[3, 0], numpy.load("expected.npy"))
         """)
@@ -296,7 +298,7 @@ def test_two_gloo_ranks_cover_each_region_once(client, tmp_path):
             seen = torch.zeros(2, 17)
             for epoch in range(2):
                 for batch in loader:
-                    step = torch.tensor([r.start // 100 for r in batch.regions]).bincount(minlength=17)
+                    step = torch.tensor(batch.indices).bincount(minlength=17)
                     dist.all_reduce(step)
                     seen[epoch] += step
             if dist.get_rank() == 0:
