@@ -9,7 +9,7 @@ serve: $(VENV)/.serve
 	$(BIN)/hicserve serve $(if $(DATA),"$(DATA)",--demo) $(ARGS)
 
 test: $(VENV)/.dev
-	$(BIN)/pytest $(ARGS)
+	$(BIN)/pytest --numprocesses 2 --dist loadfile $(ARGS)
 
 lint: $(VENV)/.dev
 	$(BIN)/ruff check .

@@ -95,4 +95,5 @@ def _axis(bins: Bins, position: int) -> tuple[int, Ints, int]:
         places = bins.starts(chrom, lo, hi) + (origin - start)
         pixels.append(places[places >= 0] // size)
         first = hi - len(pixels[-1])
-    return first, np.concatenate(pixels[::-1]), min(max((origins[-1] - start) // size, 0), _SIDE)
+    genome_end = min((origins[-1] - start) // size, _SIDE) if start < origins[-1] else -1
+    return first, np.concatenate(pixels[::-1]), genome_end

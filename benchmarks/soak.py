@@ -5,7 +5,6 @@
 
 import contextlib
 import multiprocessing
-import os
 import random
 import signal
 import statistics
@@ -19,7 +18,7 @@ import psutil
 
 import hicserve
 from hicserve.app.demo import ensure_demo
-from tests.servers import Served, eventually, front_end, is_gone, metrics, workers
+from tests.servers import Served, eventually, front_end, is_gone, metrics, named_memory, workers
 
 SAMPLES = ["wildtype", "ctcf_depleted"]
 RESOLUTION, BINS, CLIENTS = 16_000, 1000, 8
@@ -133,7 +132,7 @@ class Soak:
 def soak(seconds):
     """Run, and give the findings. Only the first and last fifth restart the front end, so that
     one front end lives through the rest, where a leak would show."""
-    rng, files = random.Random(0), set(os.listdir("/dev/shm"))
+    rng, files = random.Random(0), named_memory()
     run, started = Soak(), time.monotonic()
     try:
         turn = 0
@@ -159,7 +158,7 @@ def soak(seconds):
         if third
     }
     failures = {"wrong": totals[1], "errors": totals[2], "hangs": run.hangs, "exit status": status}
-    failures |= {"processes left": left, "files left": len(set(os.listdir("/dev/shm")) - files)}
+    failures |= {"processes left": left, "files left": len(named_memory() - files)}
     failures["growing"] = sum(late > 1.25 * early + 10 for early, late in drift.values())
     return {
         "results": totals[0],

@@ -97,8 +97,8 @@ class Session:
                 sharing_tries += isinstance(error, SharedMemoryError)
                 hopeless = sharing_tries == _SHARING_TRIES and self._endpoint.transport == "shm"
                 # The first retry is free: the server may just have closed an idle connection.
-                late = pause and time.monotonic() - started + pause > patience
-                if late or hopeless or not self.may_return():
+                late = time.monotonic() - started + pause > patience or not self.may_return()
+                if hopeless or (pause and late):
                     raise
                 if isinstance(error, OverloadedError):
                     pause = max(pause, 1.0)  # the server's Retry-After

@@ -2,7 +2,7 @@
 
 from typing import Annotated, Literal, Self
 
-from pydantic import BaseModel, ConfigDict, Field, model_validator
+from pydantic import BaseModel, ConfigDict, Field, WithJsonSchema, model_validator
 
 from hicserve import _summaries
 from hicserve._options import BasePairs, Options
@@ -18,6 +18,9 @@ SEGMENT = "hicserve-segment"
 SHARE_FROM = "hicserve-share-from"
 # What a proxy hashes to choose a replica.
 ROUTE = "hicserve-route"
+
+# Not all OpenAPI tools understand tuples.
+_MIXED_LIST = WithJsonSchema({"type": "array", "items": {"type": ["string", "integer"]}})
 
 
 class MatrixRequest(Options):
@@ -112,7 +115,7 @@ class Manifest(BaseModel):
     shape: list[int]
     dtype: str
     samples: dict[str, Reading]
-    windows: list[tuple[str, int, int, str, str, int, int, str]] = Field(
+    windows: list[Annotated[tuple[str, int, int, str, str, int, int, str], _MIXED_LIST]] = Field(
         description="For each region or item, the bins used: chrom, start, end and strand of "
         "the rows, then of the columns."
     )
@@ -191,9 +194,9 @@ class SampleInfo(BaseModel):
 
 
 class MaskedRegions(BaseModel):
-    """The runs of bins that have no usable weight."""
+    """The runs of bins that have no usable weight, each as chrom, start and end."""
 
-    regions: list[tuple[str, int, int]]
+    regions: list[Annotated[tuple[str, int, int], _MIXED_LIST]]
 
 
 class TransportInfo(BaseModel):

@@ -41,11 +41,10 @@ def write(path, bins, pixels, group="/", attrs=None, layout=GZIP, chunk=500, ord
                 name, data=values.astype(values.dtype.newbyteorder(order)), **options
             )
 
-        names = list(dict.fromkeys(bins["chrom"]))
-        codes = np.array([names.index(name) for name in bins["chrom"]], np.int32)
+        codes, names = pd.factorize(bins["chrom"])
         root["chroms/name"] = np.array([name.encode() for name in names])
         column("chroms/length", bins.groupby(codes)["end"].max().to_numpy(np.int32))
-        column("bins/chrom", codes)
+        column("bins/chrom", codes.astype(np.int32))
         for name in bins.columns[1:]:
             column(f"bins/{name}", bins[name])
         for index, name in enumerate(pixels.columns):

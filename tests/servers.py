@@ -89,6 +89,15 @@ def segments_of(process):
     )
 
 
+def named_memory():
+    """What is in /dev/shm, apart from what torch and multiprocessing put there for other tests."""
+    return {
+        name
+        for name in os.listdir("/dev/shm")
+        if not name.startswith(("torch_", "sem.", "__KMP", ".org.chromium"))
+    }
+
+
 def eventually(condition, patience=20):
     deadline = time.monotonic() + patience
     while not (value := condition()):

@@ -1,7 +1,6 @@
 """Results, the client and launched servers, across threads, forks and deaths."""
 
 import json
-import os
 import pickle
 import signal
 import subprocess
@@ -22,6 +21,7 @@ from tests.servers import (
     front_end,
     is_gone,
     metrics,
+    named_memory,
     run,
     script,
     segments_of,
@@ -131,7 +131,7 @@ def test_a_killed_launcher_takes_its_server_along_but_a_forked_child_does_not(ma
             sys.stdin.read()
         """)
     )
-    files = set(os.listdir("/dev/shm"))
+    files = named_memory()
     pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE}
     with subprocess.Popen([sys.executable, tmp_path / "user.py", maps], **pipes) as user:
         server = psutil.Process(int(user.stdout.readline()))
@@ -139,7 +139,7 @@ def test_a_killed_launcher_takes_its_server_along_but_a_forked_child_does_not(ma
         assert segments_of(server) == 1
         user.kill()
         eventually(lambda: all(map(is_gone, family)))
-    assert set(os.listdir("/dev/shm")) == files
+    assert named_memory() == files
 
 
 def test_a_killed_client_leaves_no_shared_memory(maps):

@@ -342,13 +342,14 @@ def test_a_file_locked_by_a_writer_is_read(tmp_path):
 
 
 def test_many_contigs(tmp_path):
-    bins, pixels = coolers.random_tables(0, {f"contig{k}": 50 for k in range(10_000)}, depth=2)
-    cooler.create_cooler(str(tmp_path / "x.cool"), bins, pixels)
+    bins = bin_table(
+        [(f"contig{k}", start, start + 10) for k in range(10_000) for start in (0, 10)]
+    )
+    write(tmp_path / "x.cool", bins, pixel_table([(19_752, 19_753, 4), (19_753, 19_754, 9)]))
     with hicserve.launch(tmp_path, workers=1) as client:
-        expected = cooler.Cooler(str(tmp_path / "x.cool")).matrix().fetch("contig9876")
-        np.testing.assert_allclose(client.fetch("x", "contig9876"), expected, rtol=1e-6)
+        assert client.fetch("x", "contig9876", **RAW).tolist() == [[0, 4], [4, 0]]
         with pytest.raises(errors.UnknownChromosomeError, match="9,970 more"):
-            client.fetch("x", "chr1")
+            client.fetch("x", "chr1", **RAW)
 
 
 def test_juicer_files_are_mirrored_and_transformed(tmp_path):

@@ -115,7 +115,7 @@ def test_restoring_fetches_nothing_already_seen(client):
     loader.load_state_dict(loader.state_dict() | {"epoch": 7, "batch": 10**12 - 2})
     loader.set_epoch(7)
     before = metrics(client)
-    assert len(list(loader)) == 2
+    assert sum(1 for _ in loader) == 2
     assert (
         sum(metrics(client)[k] - before[k] for k in ("cache_hits_total", "cache_misses_total")) == 2
     )

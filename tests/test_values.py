@@ -1,8 +1,10 @@
 """Results equal cooler's, on every path."""
 
+import functools
 import io
 import itertools
 
+import cooler
 import numpy as np
 import pytest
 from hypothesis import given
@@ -40,8 +42,13 @@ def regions(draw):
     return chrom, *sorted(draw(st.lists(ends, min_size=2, max_size=2, unique=True)))
 
 
+@functools.cache
+def fetch_with_cooler(uri, a, b):
+    return [cooler.Cooler(uri).matrix(balance=flag).fetch(a, b) for flag in (False, True)]
+
+
 def agree(clients, file, sample, a, b):
-    raw, balanced = (file.matrix(balance=flag).fetch(a, b) for flag in (False, True))
+    raw, balanced = fetch_with_cooler(file.uri, a, b)
     for client in clients:
         np.testing.assert_array_equal(client.fetch(sample, a, b, balance=False, dtype="int64"), raw)
         np.testing.assert_array_equal(client.fetch(sample, a, b), balanced.astype(np.float32))
@@ -139,8 +146,6 @@ def test_float16_rounds_and_refuses_overflow(client, reference):
 
 
 def test_a_real_file_fetched_with_curl(shared, tmp_path):
-    import cooler
-
     path = shared / "real" / "yeast.10kb.cool"
     with hicserve.launch(path, workers=2) as client:
         for rows, columns in [

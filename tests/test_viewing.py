@@ -48,7 +48,7 @@ def values_of(tile):
     return np.frombuffer(base64.b64decode(tile["dense"]), tile["dtype"])
 
 
-def agree_with_clodius(client, name, path, transforms):
+def agree_with_clodius(client, name, path, extra):
     ours, theirs = (
         request(client, "/api/v1/tileset_info/", d=name).json[name],
         clodius.tileset_info(str(path)),
@@ -59,7 +59,7 @@ def agree_with_clodius(client, name, path, transforms):
     for zoom, resolution in enumerate(sorted(theirs["resolutions"], reverse=True)):
         a, b, last = (int(border // (256 * resolution)) for border in borders[[0, 1, -1]])
         for x, y in {(0, 0), (a, a), (a, b), (a + 1, a), (a, last), (last, last), (last, last + 1)}:
-            for transform in transforms:
+            for transform in ["", ".default", ".None", *extra.get(resolution, [])]:
                 ((_, expected),) = clodius.tiles(str(path), [f"x.{zoom}.{x}.{y}{transform}"])
                 (tile,) = request(
                     client, "/api/v1/tiles/", d=f"{name}.{zoom}.{x}.{y}{transform}"
@@ -70,20 +70,21 @@ def agree_with_clodius(client, name, path, transforms):
                     rtol=1e-6,
                     err_msg=f"{zoom}.{x}.{y}{transform}",
                 )
-                for key in ("dtype", "size", "min_value", "max_value"):
-                    assert tile[key] == pytest.approx(expected[key], rel=1e-6)
+                assert (tile["dtype"], tile["size"]) == (expected["dtype"], expected["size"])
+                for key in ("min_value", "max_value"):
+                    np.testing.assert_allclose(float(tile[key]), float(expected[key]), rtol=1e-6)
 
 
 @pytest.mark.filterwarnings("ignore")
 def test_tiles_of_a_synthetic_file(client, demo):
-    agree_with_clodius(client, "wildtype", demo / "wildtype.mcool", ["", ".None"])
+    agree_with_clodius(client, "wildtype", demo / "wildtype.mcool", {})
 
 
 @pytest.mark.filterwarnings("ignore")
 def test_tiles_of_a_real_file(shared):
     path = shared / "real" / "cooler_test_file.mcool"
     with hicserve.launch(path, workers=1) as client:
-        agree_with_clodius(client, path.name, path, [".default", ".KR", ".None"])
+        agree_with_clodius(client, path.name, path, {100_000: [".KR"]})
 
 
 def test_tilesets_and_errors(client):

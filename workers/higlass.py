@@ -24,9 +24,12 @@ def draw_tile(bench: Workbench, job: DrawTile) -> bytes:
         (counts,) = bench.counts.read(view, [(r0, r1, c0, c1)], SIDE)
         diagonal = r0 - c0 if view.symmetric else -len(job.x)
         _place(counts, rows, columns, job.x, job.y, diagonal, tile)
-    if view.weight is not None and len(job.x) and len(job.y):
+    outside = min(job.genome_ends) < 0
+    if not outside:
         tile[:, job.x[np.isnan(rows)]] = tile[job.y[np.isnan(columns)]] = np.nan
-        tile[:, job.genome_ends[0] :] = tile[job.genome_ends[1] :] = np.nan
+    if outside or view.weight is not None:
+        x_end, y_end = (max(end, 0) for end in job.genome_ends)
+        tile[:, x_end:] = tile[y_end:] = np.nan
     return _encode(tile.reshape(-1))
 
 

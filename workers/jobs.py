@@ -129,7 +129,7 @@ class DrawTile(ViewJob[bytes]):
     corner: tuple[int, int]
     x: Ints
     y: Ints
-    genome_ends: tuple[int, int]  # the tile pixels from which x and y lie past the genome
+    genome_ends: tuple[int, int]  # in tile pixels; negative if the tile starts past the genome
 
 
 @dataclass

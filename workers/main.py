@@ -2,7 +2,7 @@
 
 import contextlib
 import ctypes
-import select
+import selectors
 import signal
 import socket
 import sys
@@ -46,8 +46,10 @@ def work(connection: socket.socket, settings: WorkerSettings) -> None:
             connection.sendall(channel.encode(Reply(error=reason)))
             return
         connection.sendall(channel.encode(Reply()))
+        selector = selectors.DefaultSelector()
+        selector.register(connection, selectors.EVENT_READ)
         while True:
-            while not select.select([connection], [], [], _TIDY_AFTER)[0]:
+            while not selector.select(_TIDY_AFTER):
                 bench.library.close_changed()
             message = channel.receive(connection)
             if isinstance(message, Forget):

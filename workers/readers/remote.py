@@ -1,6 +1,7 @@
 """Files on S3 or HTTPS, read through fsspec by range requests that pin one version."""
 
 import functools
+import gc
 import io
 import random
 import time
@@ -146,6 +147,9 @@ def _persevere(request: Callable[[], Outcome]) -> Outcome:
     for attempt in range(_ATTEMPTS):
         if attempt:
             time.sleep(random.uniform(0.1, 0.3) * attempt)
+        # h5py holds its lock while it waits for us. If fsspec's thread collected an h5py object
+        # meanwhile, it would wait for that lock.
+        gc.disable()
         try:
             return request()
         except FileChangedError:
@@ -165,6 +169,8 @@ def _persevere(request: Callable[[], Outcome]) -> Outcome:
                 raise UnreadableFileError(
                     f"its host answers {status or 404}. Check the URL and the credentials."
                 ) from None
+        finally:
+            gc.enable()
     reason = f"status {status}" if status else type(cause).__name__
     raise RemoteFileError(f"its host failed {_ATTEMPTS} times ({reason}). Check the network.")
 
