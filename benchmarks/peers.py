@@ -24,6 +24,11 @@ def hictkpy_reader(path, resolution, normalization="weight"):
     return lambda region: file.fetch(*sides(region), normalization=normalization).to_numpy()
 
 
+def reopening_hictkpy_reader(path, resolution):
+    """Without the chunks that an open file keeps, which hold a whole coarse chromosome."""
+    return lambda region: hictkpy_reader(path, resolution)(region)
+
+
 class _Windows:
     """Its keys are the regions themselves, so that each pass can bring new ones."""
 

@@ -20,7 +20,7 @@ def run():
 def _tenfold(paths):
     def costs(label, files, count, chroms=data.CHROMS):
         names, row = [path.stem for path in files], [label]
-        for cache_size, regions in ((0, count // 4), (None, count)):
+        for cache_size, regions in ((0, count // 8), (None, count)):
             with hicserve.launch(files, workers=CORES, cache_size=cache_size) as client:
 
                 def rate(seed, regions=regions, client=client):
@@ -44,7 +44,7 @@ def _cache_sizes(paths):
     names = list(paths)
 
     def rate(client, seed):
-        return loader_rate(client, names, data.windows(384, seed))
+        return loader_rate(client, names, data.windows(256, seed))
 
     with hicserve.launch(paths.values(), workers=CORES) as client:
         loader_rate(client, names, data.windows(2048, 98))

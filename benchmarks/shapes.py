@@ -45,6 +45,12 @@ def run():
         with hicserve.launch(paths.values(), workers=CORES) as client:
             check(client, paths, draw(0)[:1], resolution)
         rows.append([name, theirs, *(rate / theirs for rate in ours)])
+    reopening = peers.Peer(
+        peers.reopening_hictkpy_reader, paths.values(), draw, batch_size, resolution
+    )
+    theirs = median_of(reopening.rate)
+    rows.append([f"{name}, hictkpy's cache empty", theirs, *(rate / theirs for rate in ours)])
+    del reopening
     rows += [_juicer(), _single_cells()]
     table(["Shape", "hictkpy, windows/s", "First pass", "Uncached", "Warm"], rows)
 

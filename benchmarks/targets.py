@@ -22,6 +22,7 @@ FLANK = 40_000
 
 
 def _akita_reader(path, resolution):
+    warnings.simplefilter("ignore")
     file = peers.open_cooler(path, resolution)
     balanced, raw = file.matrix(), file.matrix(balance=False)
     return lambda region: references.akita(balanced.fetch(str(region)), raw.fetch(str(region)))

@@ -36,7 +36,7 @@ def screenshot(client):
     view = "sample=wildtype&sample=cohesin_depleted&region=chr1:4,000,000-6,000,000"
     with sync_playwright() as playwright:
         browser = playwright.chromium.launch(executable_path=shutil.which("chromium"))
-        page = browser.new_page(viewport={"width": 1280, "height": 760})
+        page = browser.new_page(viewport={"width": 1280, "height": 730})
         page.add_init_script(f"sessionStorage.setItem('token', '{client.token}')")
         page.goto(f"{client.url}/?{view}")
         page.locator("#panels[aria-busy=false] canvas").first.hover(position={"x": 250, "y": 170})

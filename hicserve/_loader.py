@@ -41,6 +41,26 @@ class Batch:
     indices: list[int]
 
 
+class _Pass(Iterator[Batch]):
+    """One pass over a loader. If the loader moves on, it fails rather than seem complete."""
+
+    def __init__(self, batches: Generator[Batch, None, None]) -> None:
+        self._batches = batches
+        self._superseded = False
+
+    def __next__(self) -> Batch:
+        if self._superseded:
+            raise StateError(
+                "This pass was ended by set_epoch, load_state_dict or a newer pass over the same "
+                "loader. Use a second loader for a second loop."
+            )
+        return next(self._batches)
+
+    def supersede(self) -> None:
+        self._superseded = True
+        self._batches.close()
+
+
 class Loader:
     """Batches of windows, fetched ahead by threads, in an order that (seed, epoch) decides.
 
@@ -111,7 +131,7 @@ class Loader:
         self._consumed = 0
         self._resuming = False
         self._epoch_was_set = False
-        self._pass: weakref.ref[Generator[Batch, None, None]] | None = None
+        self._pass: weakref.ref[_Pass] | None = None
 
     def __len__(self) -> int:
         """The number of batches in a whole epoch, on each rank."""
@@ -165,7 +185,7 @@ class Loader:
         if self.epoch != self._epoch or not self._resuming:
             self._epoch, self._consumed = self.epoch, 0
         self._resuming = self._epoch_was_set = False
-        batches = self._run(self._epoch, self._consumed)
+        batches = _Pass(self._run(self._epoch, self._consumed))
         self._pass = weakref.ref(batches)
         return batches
 
@@ -190,7 +210,7 @@ class Loader:
     def _end_pass(self) -> None:
         batches = None if self._pass is None else self._pass()
         if batches is not None:
-            batches.close()
+            batches.supersede()
 
     def _run(self, epoch: int, first: int) -> Generator[Batch, None, None]:
         def fetch(number: int, cancellation: Cancellation) -> tuple[Batch, list[str]]:

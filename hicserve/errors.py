@@ -215,7 +215,7 @@ class TableError(HicserveError, ValueError):
 
 
 class StateError(HicserveError, ValueError):
-    """A loader state belongs to another loader."""
+    """A loader state belongs to another loader, or a pass was superseded."""
 
     code = "invalid_state"
 

@@ -165,6 +165,12 @@ def test_leaving_early_releases_everything_and_the_epoch_starts_over(client, cap
     assert "6/6" in capsys.readouterr().err
 
 
+def test_a_superseded_pass_fails_rather_than_end_early(client):
+    loader = random_loader(client)
+    with pytest.raises(errors.StateError, match="second loader"):
+        list(zip(loader, loader, strict=True))
+
+
 def test_an_error_is_raised_at_its_batch(client):
     loader = Loader(client, "a", [*TILES[:8], "chr9", *TILES], 4, shuffle=False)
     for _ in range(2):

@@ -44,7 +44,9 @@ export async function describeSample(name) {
   return (await request(`v1/samples/${encodeURIComponent(name)}`)).json();
 }
 
-export const matrixPath = (query) => `v1/matrix?${new URLSearchParams(query)}`;
+// Colons and commas are legal in a query, and keep regions readable.
+export const queryText = (query) => String(new URLSearchParams(query)).replace(/%3A|%2C/g, decodeURIComponent);
+export const matrixPath = (query) => `v1/matrix?${queryText(query)}`;
 
 // A float32 window: its manifest, its values, and the bytes of its npy file.
 export async function fetchMatrix(query, signal) {

@@ -1,6 +1,6 @@
 // The page: the view lives in the URL, and every change redraws from it.
 
-import { describeSample, listSamples } from "./api.js";
+import { describeSample, listSamples, queryText } from "./api.js";
 import { fitScale } from "./colours.js";
 import { Panel } from "./panel.js";
 import { buildQuery, findGoodRegion, loadMap, scaleKind, snippets } from "./queries.js";
@@ -24,7 +24,7 @@ function readView() {
 function writeView(view, replace) {
   const query = new URLSearchParams(view.samples.map((name) => ["sample", name]));
   for (const name of FIELDS) if (view[name]) query.set(name, view[name]);
-  history[replace ? "replaceState" : "pushState"](null, "", `?${query}`);
+  history[replace ? "replaceState" : "pushState"](null, "", `?${queryText(query)}`);
 }
 
 function change(changes, replace = false) {
@@ -90,7 +90,7 @@ async function render() {
   writeView(view, true);
   for (const name of FIELDS) $(name).value = view[name];
   const sizes = (lead?.resolutions ?? []).map((size) => [size, basePairs(size)]);
-  fillSelect("resolution", [["", "automatic"], ...sizes], view.resolution);
+  fillSelect("resolution", [["", "auto"], ...sizes], view.resolution);
   fillSelect("balance", [...(lead?.weights ?? []).map((name) => [name, name]), ["false", "raw counts"]], view.balance);
 
   const outcomes = await Promise.allSettled(infos.map(async (pending) => {
@@ -109,7 +109,7 @@ async function render() {
   if (loaded.length) {
     const { map, info } = loaded[0];
     shown = { sides: map.fetched, bin: map.resolution ?? 1, chromsizes: info.chromsizes };
-    if (map.resolution && !view.resolution) $("resolution").options[0].text = `automatic (${basePairs(map.resolution)})`;
+    if (map.resolution && !view.resolution) $("resolution").options[0].text = `auto (${basePairs(map.resolution)})`;
   }
   $("code").hidden = !loaded.length;
   for (const [id, text] of Object.entries(snippets(loaded.map(({ query }) => query)))) $(id).textContent = text;

@@ -17,7 +17,7 @@ from hicserve.workers.records import FileVersion
 Outcome = TypeVar("Outcome")
 
 _ATTEMPTS = 3
-_SMALLEST_REQUEST = 4096
+_SMALLEST_REQUEST = 2304  # holds a node of a chunk index
 _LARGEST_READ_AHEAD = 32 << 20
 _KEPT_BYTES = 2 << 20
 
@@ -89,7 +89,7 @@ class RemoteFile(io.RawIOBase):
         if self._chunks_ahead > 1:
             # Writers lay a column's chunks end to end, with index nodes between them. The
             # margin covers those, and chunks that compress less than this one.
-            ahead = (end - start) * self._chunks_ahead * 3 // 2 + 8 * _SMALLEST_REQUEST
+            ahead = (end - start) * self._chunks_ahead * 3 // 2 + 14 * _SMALLEST_REQUEST
             wanted = max(wanted, min(ahead, _LARGEST_READ_AHEAD))
         data = _persevere(lambda: self._download(start, min(start + wanted, self._size)))
         self._latest = (start, data)
