@@ -19,7 +19,7 @@ from hicserve.errors import FileChangedError
 from hicserve.workers.jobs import Recipe, SegmentRef
 from hicserve.workers.windows import Window
 
-_PART_PER_WORKER = 4 << 20
+_PART_PER_WORKER = 8 << 20
 # A strip needs the stored rows above it again, so a large window is cut in few, large strips.
 _LARGEST_PART = 64 << 20
 

@@ -64,12 +64,14 @@ def _cache_sizes(paths):
 
 
 def _worker_counts(paths):
-    names, regions = list(paths), data.windows(128, 11)
+    names, regions = list(paths), data.windows(192, 11)
     with (
         hicserve.launch(paths.values(), workers=1, cache_size=0) as one,
         hicserve.launch(paths.values(), workers=2, cache_size=0) as two,
     ):
-        loader_rate(one, names, regions), loader_rate(two, names, regions)
+        # Each worker verifies a row's index on first reading it. That is not what is compared.
+        for client in (one, two, two, two):
+            loader_rate(client, names, regions)
         ratio = median_of(
             lambda _: loader_rate(two, names, regions) / loader_rate(one, names, regions)
         )

@@ -81,7 +81,8 @@ def _cached(paths, repeat, rates, memory, extras):
         check(client, paths, data.windows(2, 50 + repeat))
 
         with hicserve.Client(client.url, client.token, "npy") as streaming:
-            regions = data.windows(EPOCH, 60 + repeat)
+            loader_rate(streaming, names, data.windows(EPOCH, 30 + repeat))  # its first epoch
+            regions = data.windows(2 * EPOCH, 60 + repeat)
             before = sum(front_end(client).cpu_times()[:2])
             rates["warm npy"].append(loader_rate(streaming, names, regions))
             spent = sum(front_end(client).cpu_times()[:2]) - before
@@ -89,12 +90,12 @@ def _cached(paths, repeat, rates, memory, extras):
             check(streaming, paths, data.windows(2, 70 + repeat))
         memory["warm npy"] = server_peak_mb(client)
 
-        rates["precomputed"].append(_precomputed(client, names))
         ours, theirs = _get_latency(client, names[0]), _hictkpy_latency(paths[names[0]])
         extras["One warm GET, ms"].append(1000 * ours)
         extras["One hictkpy fetch, ms"].append(1000 * theirs)
         extras["hictkpy fetch / GET"].append(theirs / ours)
         extras["Waiting for data with a 20 ms step, %"].append(100 * _waiting(client, names))
+        rates["precomputed"].append(_precomputed(client, names))
 
 
 def _precomputed(client, names):

@@ -42,7 +42,7 @@ def transpose_square(
             lanes = [half * SIDE // 2 + k // 2 + k % 2 * SIDE for k in range(SIDE)]
             return builder.shuffle_vector(a, b, ir.VectorType(ir.IntType(32), SIDE)(lanes))
 
-        rows = [builder.load(row(*arguments[3:], k), align=1) for k in range(SIDE)]
+        rows = [builder.load(row(arguments[3], arguments[4], k), align=1) for k in range(SIDE)]
         # Each perfect shuffle moves one bit of the row number into the column number.
         for _ in range(SIDE.bit_length() - 1):
             pairs = zip(rows[: SIDE // 2], rows[SIDE // 2 :], strict=True)

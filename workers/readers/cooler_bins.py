@@ -10,7 +10,7 @@ from hicserve.workers.arrays import Array, Ints
 from hicserve.workers.bins import Bins
 from hicserve.workers.readers.columns import Column
 
-_SLAB = 1 << 19
+_SLAB = 1 << 17
 _MISMATCH = "its index of chromosomes (chrom_offset) disagrees with its bin table"
 
 

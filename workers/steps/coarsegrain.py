@@ -60,7 +60,7 @@ def _gather_pixels(values: Floats, counts: Array, coarse: Floats) -> None:
         for row in range(2 * i, min(2 * i + 2, len(values))):
             xs, cs = values[row], counts[row]
             for j in range(len(xs)):
-                x, c = xs[j], np.float64(cs[j])
+                x, c = xs[j], cs[j] * 1.0
                 good = abs(x) < np.inf
                 c = c if good else 0.0
                 total[j] += x if good else 0.0

@@ -99,17 +99,17 @@ def _log_values(values: Floats) -> None:
         x = values[i]
         subnormal = x < 1e-300
         bits = np.float64(x * (2.0**100 if subnormal else 1.0)).view(np.uint64)
-        m = np.uint64(bits & np.uint64(2**52 - 1) | np.uint64(1023 << 52)).view(np.float64)
+        mantissa = np.uint64(bits & np.uint64(2**52 - 1) | np.uint64(1023 << 52)).view(np.float64)
         # The exponent field, set in the low bits of 2^52, needs no conversion from integer.
         field = np.uint64(bits >> np.uint64(52) | np.uint64(1075 << 52)).view(np.float64)
-        high = m > math.sqrt(2)
-        m *= 0.5 if high else 1.0
+        high = mantissa > math.sqrt(2)
+        m = float(mantissa) * (0.5 if high else 1.0)
         e = field - (2.0**52 + 1023) + (1.0 if high else 0.0) - (100.0 if subnormal else 0.0)
         s = (m - 1) / (m + 1)
         z, zz = s * s, (s * s) * (s * s)
         even = 1 + zz * (1 / 5 + zz * (1 / 9 + zz * (1 / 13 + zz * (1 / 17))))
         odd = 1 / 3 + zz * (1 / 7 + zz * (1 / 11 + zz * (1 / 15 + zz * (1 / 19))))
-        logged = e * math.log(2) + 2 * s * (even + z * odd)
+        logged = float(e) * math.log(2) + 2 * s * (even + z * odd)
         logged = logged if x < np.inf else x
         logged = logged if x > 0 else np.nan
         values[i] = -np.inf if x == 0 else logged
