@@ -54,6 +54,6 @@ def _parse(table: Table, row: Row) -> Region | RegionPair:
 def _side(row: Row, layout: Layout, k: int) -> Region:
     chrom, start, end = map(row.cell, layout.sides[k])
     strand: Any = row.cell(layout.strands[k])
-    if not chrom:
-        raise InvalidRequestError("The chromosome is missing.")
+    if chrom.lower() in ("", "total", "sum"):
+        raise InvalidRequestError(f"{quote(chrom)} is no chromosome. Complete or remove the row.")
     return Region(chrom, position(start), position(end), _STRANDS.get(strand, strand))  # type: ignore[arg-type]

@@ -173,25 +173,35 @@ def _named_layout(header: list[str]) -> Layout | None:
 def _guess_layout(name: str, rows: list[Row]) -> Layout:
     """BEDPE has a chromosome and two positions in columns 4 to 6, where BED has anything else."""
     chroms = {row.cells[0] for row in rows}
-    prefixed = rows[0].cells[0].lower().startswith("chr")
+    # A bare number is a chromosome only in a file whose chromosomes are written so.
+    bare = any(_CHROM.fullmatch(chrom) and not chrom.lower().startswith("chr") for chrom in chroms)
 
-    def is_pair(row: Row) -> bool:
-        other = row.cell(3)
-        alike = _CHROM.fullmatch(other) and other.lower().startswith("chr") == prefixed
-        return _is_data(row.cells[3:]) and bool(other in chroms or alike)
+    def is_chrom(text: str) -> bool:
+        return (
+            text in chroms
+            or text.lower().startswith("chr")
+            or (bare and bool(_CHROM.fullmatch(text)))
+        )
 
-    paired = [row for row in rows if is_pair(row)]
+    spans = [row for row in rows if _is_span(row.cells[3:])]
+    paired = [row for row in rows if _is_data(row.cells[3:]) and is_chrom(row.cells[3])]
     if 2 * len(paired) >= len(rows):
         columns = _strand_columns(rows, (8, 9, 6, 7))
         strands: list[int | None] = [*columns[:2]] if len(columns) > 1 else [None, None]
         return Layout([(0, 1, 2), (3, 4, 5)], [8, 9] if {8, 9} & set(columns) else strands, 6)
-    odd = next((row for row in rows if not _is_data(row.cells[3:])), None)
-    if paired and (odd or not paired[0].cell(3).isdigit()):
+    if len(spans) == len(rows) or any(not row.cells[3].isdigit() for row in paired):
         raise TableError(
-            f"{name}, line {paired[0].number} is a pair of regions, but most lines are not. "
-            "Keep BED and BEDPE apart, or add a header."
+            f"{name}, line {(paired or spans)[0].number} is a pair of regions, or one with two "
+            "scores. Add a header that names the columns, and keep BED and BEDPE apart."
         )
     return Layout([(0, 1, 2)], [next(iter(_strand_columns(rows, (5, 3, 4))), None)], 3)
+
+
+def _is_span(cells: list[str]) -> bool:
+    try:
+        return _is_data(cells) and position(cells[1]) < position(cells[2])
+    except InvalidRequestError:
+        return False
 
 
 def _strand_columns(rows: list[Row], candidates: tuple[int, ...]) -> list[int]:

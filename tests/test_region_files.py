@@ -64,7 +64,7 @@ def test_strands(read):
     minus = Region("chrX", 20, 500, "-")
     assert read("chr1\t0\t1000000\tp\t5\t.\nchrX\t20\t500\tq\t9\t-\n") == [A, minus]
     assert read("chr1 0 1000000 chrX 20 500 name 0 + -\n") == [(A, minus)]
-    assert read("chrX\t20\t500\tpeak\t5\t10\n") == [C]
+    assert read("chrX\t20\t500\tpeak\t5.5\t10\n") == [C]
 
 
 def test_dataframes():
@@ -88,6 +88,8 @@ def test_dataframes():
         ("chr1;1.000;2.000\n", "line 1.*ambiguous"),
         ("chr1,1,500,2,500\n", "line 1.*thousands"),
         (BED + BEDPE, "line 4 is a pair"),
+        ("ctgA\t0\t5\tctgB\t5\t10\n", "line 1 is a pair.*header"),
+        (BED + "Total\t20\t900\n", "line 4.*no chromosome"),
         (BEDPE + "chr1\t0\t5\n", "line 3"),
         ("chr1\t0\t5\tp\t0\t+\nchr1\t0\t5\tp\t0\tup\n", "line 2.*strand"),
         ("# nothing\n", "no lines"),
