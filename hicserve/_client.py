@@ -238,7 +238,7 @@ class Client:
             "flank": str(flank),
             "by_strand": by_strand,
             "over_expected": over_expected,
-            **options_to_json(options),
+            **options_to_json({**options, "edge": "error"}),  # the server checks a pile-up's edge
             "edge": options.get("edge", "skip"),
         }
         result = self._session.array(Call("/v1/pileup", json.dumps(body).encode()), None)

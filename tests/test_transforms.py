@@ -356,5 +356,8 @@ def test_pileups_by_strand_and_over_expected_equal_cooltools(client, reference, 
 def test_pileups_at_a_chromosomes_end(client):
     with pytest.raises(errors.OutOfRangeError, match=r"features\[1\]"):
         client.pileup("a", ["chr2:500-510", "chr2:0-10"], 50, edge="error")
+    with pytest.warns(HicserveWarning, match="1 of 2"):
+        kept = client.pileup("a", ["chr2:500-510", "chr2:0-10"], 50, edge="skip")
+    np.testing.assert_array_equal(kept, client.fetch("a", "chr2:450-560"))
     padded = client.pileup("a", ["chr2:0-10"], 50, edge="pad")
     np.testing.assert_array_equal(padded, client.fetch("a", ("chr2", -50, 60), edge="pad"))

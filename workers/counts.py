@@ -94,14 +94,16 @@ class CountReader:
         wide = wide or bool(self._wide.get(view.key))
         outs = _zeros(rects, _FLOAT64 if wide else _UINT16)
         for rows in (rows for area in areas for rows in self._library.rows(view, area)):
-            findings = 0 if wide or rows.values.dtype == np.int32 else kernels.OVERFLOWED
-            for (top, _, left, _), out in zip(rects, outs, strict=True) if not findings else ():
-                findings |= kernels.scatter(*rows, out, top, left, view.symmetric)
-            if findings & kernels.MISPLACED:
-                self._library.note_lower_pixels(view)
-            if findings & kernels.OVERFLOWED:
-                self._wide.put(view.key, True)
-                return self._scatter(view, areas, rects, wide=True)
+            for (top, _, left, _), out in zip(rects, outs, strict=True):
+                if wide or rows.values.dtype == np.int32:
+                    findings = kernels.scatter(*rows, out, top, left, view.symmetric)
+                else:
+                    findings = kernels.OVERFLOWED
+                if findings & kernels.MISPLACED:
+                    self._library.note_lower_pixels(view)
+                if findings & kernels.OVERFLOWED:
+                    self._wide.put(view.key, True)
+                    return self._scatter(view, areas, rects, wide=True)
         return outs
 
 
