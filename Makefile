@@ -24,12 +24,12 @@ soak: $(VENV)/.dev
 	$(BIN)/python -m benchmarks.soak $(ARGS)
 
 $(BIN)/python:
-	$(PYTHON) -m venv $(VENV)
+	$(PYTHON) -m venv --upgrade-deps $(VENV)
 
 $(VENV)/.serve: pyproject.toml | $(BIN)/python
 	$(BIN)/python -m pip install --quiet -e ".[hic]"
 	touch $@
 
 $(VENV)/.dev: pyproject.toml | $(BIN)/python
-	$(BIN)/python -m pip install --quiet -e ".[dev]"
+	$(BIN)/python -m pip install --quiet -e ".[dev,hic,remote,dask,zarr]"
 	touch $@ $(VENV)/.serve

@@ -53,7 +53,7 @@ class Soak:
         self.truth = np.array([file.matrix().fetch("chr1") for file in files], np.float32)
         # Plain shared values, since a killed client would never release a lock.
         self.context = multiprocessing.get_context("forkserver")
-        self.context.set_forkserver_preload([__spec__.name])
+        self.context.set_forkserver_preload(["cooler", "tests.servers"])
         self.stop = self.context.RawValue("b", 0)
         self.tallies = [self.context.RawArray("d", 4) for _ in range(CLIENTS)]
         self.seen, self.usage, self.faults, self.hangs = set(), [], Counter(), 0
