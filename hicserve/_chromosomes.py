@@ -49,7 +49,7 @@ class Chromosomes:
             return self.index(locus.chrom), locus
         if ":" not in locus or self.find(locus) is not None:
             index = self.index(locus)
-            return index, Region(locus, 0, self.lengths[index])
+            return index, Region(locus.strip(), 0, self.lengths[index])
         name, start, end = split_region(locus)
         index = self.index(name)
         if end is None and start >= self.lengths[index]:
