@@ -89,9 +89,9 @@ class Catalog:
         """The file's own sample, or the cell or group named `member`."""
         known = await self.file(entry)
         survey = await known.survey(entry)
-        name = f"{entry.name}/{member}" if member else entry.name
+        name = entry.name_of(member)
         if member not in survey.members:
-            names = [f"{entry.name}/{cell}".rstrip("/") for cell in survey.members]
+            names = [entry.name_of(cell) for cell in survey.members]
             raise UnknownSampleError(f"No sample {quote(name)}. {choices(names, name)}")
         overview = await known.overview(name, survey.members[member])
         return Sample(name, survey.format, entry, known, overview)

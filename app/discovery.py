@@ -33,6 +33,10 @@ class Entry:
     metadata: dict[str, str] = field(default_factory=dict)
     name: str = ""  # the first of `names` that is its alone
 
+    def name_of(self, member: str) -> str:
+        """The sample name of a cell or group in the file; "" is the file's own sample."""
+        return f"{self.name}/{member}" if member else self.name
+
 
 @dataclass
 class Listing:

@@ -55,8 +55,7 @@ def export_grid(
     with contextlib.ExitStack() as stack:
 
         def blocks(first: int) -> Iterator[NDArray[Any]]:
-            step = grid.block_length
-            tasks = (Block(grid, targets[k : k + step]) for k in range(first, len(targets), step))
+            tasks = grid.blocks(targets[first:])
             if scheduler is None:
                 fetched = prefetch(lambda task, _: task(), tasks, _IN_FLIGHT)
             else:

@@ -59,7 +59,7 @@ async def _survey(catalog: Catalog, entry: Entry) -> list[tuple[str, SampleSumma
 def _summarise_briefly(entry: Entry, member: str, found: SampleSummary | str) -> SampleSummary:
     if isinstance(found, SampleSummary):
         return found
-    name = f"{entry.name}/{member}" if member else entry.name
+    name = entry.name_of(member)
     return SampleSummary(name=name, format=found, metadata=entry.metadata)
 
 

@@ -30,8 +30,7 @@ class Router:
 
     def owner(self, view: View, row: int) -> int | None:
         """The worker that keeps this stored row."""
-        span, shift = self._deal(view)
-        return (shift + row // span) % self._workers if self._cached else None
+        return self._holder(*self._deal(view), row)
 
     def home(self, view: View, window: Window) -> int | None:
         """The worker for a window that must be in one place."""
@@ -47,7 +46,7 @@ class Router:
             view = recipe.view
             span, shift = deals.get(id(view)) or deals.setdefault(id(view), self._deal(view))
             for lo, hi, cost in self._shares(recipe, window, span):
-                worker = (shift + lo // span) % self._workers if self._cached else None
+                worker = self._holder(span, shift, lo)
                 owned[worker].append((id(view), lo, cost, (recipe, window, lo, hi, offset)))
         jobs = []
         for worker, pieces in owned.items():
@@ -69,6 +68,9 @@ class Router:
         """The rows in a span, and which worker has the first."""
         span = min(_LONGEST_SPAN, _round_down(view.n_bins // (4 * self._workers)))
         return span, zlib.crc32(f"{view.file.identity}{view.group}".encode(errors="replace"))
+
+    def _holder(self, span: int, shift: int, row: int) -> int | None:
+        return (shift + row // span) % self._workers if self._cached else None
 
     def _shares(self, recipe: Recipe, window: Window, span: int) -> Iterator[tuple[int, int, int]]:
         """Ranges of stored rows that make up a window, each with its estimated cost."""

@@ -41,6 +41,10 @@ class Grid:
         """How many regions one request should hold."""
         return max(1, min(_BLOCK_BYTES // self.item_nbytes, _BLOCK_WINDOWS // len(self.samples)))
 
+    def blocks(self, targets: list[Target]) -> list["Block"]:
+        step = self.block_length
+        return [Block(self, targets[k : k + step]) for k in range(0, len(targets), step)]
+
     def fetch(self, targets: list[Target]) -> NDArray[Any]:
         result = fetch_grid(self.client._session, self.samples, targets, self.options)
         if result.manifest["samples"] != self.readings:
@@ -92,8 +96,7 @@ def lazy_array(
     grid, windows = check_grid(client, samples, targets, options)
     facts = json.dumps([client.url, samples, grid.options, grid.readings, windows])
     name = f"hicserve-{dask.base.tokenize(facts)}"
-    step = grid.block_length
-    blocks = [Block(grid, targets[start : start + step]) for start in range(0, len(targets), step)]
+    blocks = grid.blocks(targets)
     origin = (0,) * len(grid.item_shape)
     graph = {(name, number, *origin): (block,) for number, block in enumerate(blocks)}
     chunks = (tuple(len(block.targets) for block in blocks), *((n,) for n in grid.item_shape))
