@@ -1,10 +1,10 @@
 """Writing a grid of windows to npy or Zarr, a block at a time."""
 
 import contextlib
+import importlib.util
 import json
 import os
 import shutil
-import sys
 from collections import deque
 from collections.abc import Callable, Generator, Iterable, Iterator
 from pathlib import Path
@@ -158,7 +158,7 @@ def _write_text(path: Path, text: str) -> None:
 @contextlib.contextmanager
 def _exclusively(draft: Path) -> Iterator[None]:
     """Keep a second export out of the same draft, where the file system has locks."""
-    if sys.platform == "win32":
+    if importlib.util.find_spec("fcntl") is None:
         yield
         return
     import fcntl

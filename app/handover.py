@@ -10,9 +10,9 @@ import os
 import secrets
 import socket
 import struct
-import sys
 from pathlib import Path
 
+from hicserve import _memfd
 from hicserve._units import format_bytes
 from hicserve.app.segments import Segment
 from hicserve.errors import SharedMemoryError, StartupError
@@ -42,7 +42,7 @@ class Handover:
         return self._segments[token].ref
 
     def open(self) -> None:
-        if sys.platform != "linux":
+        if not (_memfd.is_available() and hasattr(socket, "SO_PEERCRED")):
             return
         listener = socket.socket(socket.AF_UNIX, socket.SOCK_SEQPACKET)
         if self._path is None:
@@ -98,7 +98,8 @@ class Handover:
                 os.close(descriptor)
             if not refusal:
                 os.set_inheritable(descriptors[0], False)
-                self._segments[token] = Segment(descriptors[0], self._pool)
+                size = os.fstat(descriptors[0]).st_size
+                self._segments[token] = Segment(size, descriptors[0], self._pool)
                 tokens.add(token)
             self._answer(client, f"!{refusal}" if refusal else token)
         elif (token := packet.decode(errors="replace")) in tokens:
@@ -108,14 +109,7 @@ class Handover:
             self._drop(client)
 
     def _refusal(self, descriptor: int, tokens: set[str]) -> str | None:
-        import fcntl
-
-        try:
-            seals = fcntl.fcntl(descriptor, fcntl.F_GET_SEALS)
-        except OSError:
-            seals = 0
-        # A segment that shrank would kill the worker that writes into it.
-        if not seals & fcntl.F_SEAL_SHRINK:
+        if not _memfd.is_sealed(descriptor):
             return "the segment must be a memfd with its size sealed"
         held = sum(self._segments[token].ref.size for token in tokens)
         if held + os.fstat(descriptor).st_size > self._quota:

@@ -2,44 +2,49 @@
 
 import asyncio
 import itertools
+import mmap
 import os
-import sys
+import secrets
 import tempfile
 
+from hicserve import _memfd
 from hicserve.workers.jobs import SegmentRef
+from hicserve.workers.mappings import PASSES_DESCRIPTORS
 from hicserve.workers.pool import Pool
 
 _numbers = itertools.count()
 
 
 class Segment:
-    """It owns a descriptor. On Linux it has no name: workers reach it through /proc."""
+    """It is in no folder, so nothing is left of it once the processes that hold it have gone."""
 
-    def __init__(self, descriptor: int, pool: Pool, path: str | None = None) -> None:
-        status = os.fstat(descriptor)
-        self.descriptor = descriptor
-        self._path = path
+    def __init__(self, size: int, handle: int | str, pool: Pool) -> None:
         self._pool = pool
-        path = path or f"/proc/{os.getpid()}/fd/{descriptor}"
-        self.ref = SegmentRef(next(_numbers), path, status.st_ino, status.st_size)
-
-    @classmethod
-    def create(cls, size: int, pool: Pool) -> "Segment":
-        path = None
-        if sys.platform == "linux":
-            descriptor = os.memfd_create("hicserve-stream")
-        else:
-            descriptor, path = tempfile.mkstemp(prefix="hicserve-")
-        os.ftruncate(descriptor, size)
-        return cls(descriptor, pool, path)
+        self.ref = SegmentRef(next(_numbers), size, handle)
+        pool.share(self.ref)
 
     def close(self) -> None:
-        # Freeing many pages takes a while. Workers are told afterwards, when no late job can
-        # map the segment again.
-        closing = asyncio.get_running_loop().run_in_executor(None, self._close)
-        closing.add_done_callback(lambda _: self._pool.forget(self.ref.number))
+        self._pool.forget(self.ref.number)
+        if isinstance(self.ref.handle, int):
+            # Freeing many pages takes a while.
+            asyncio.get_running_loop().run_in_executor(None, os.close, self.ref.handle)
 
-    def _close(self) -> None:
-        os.close(self.descriptor)
-        if self._path is not None:
-            os.unlink(self._path)
+
+def create_segment(size: int, pool: Pool) -> tuple[Segment, mmap.mmap]:
+    """A segment of the front end's own, and its memory."""
+    if not PASSES_DESCRIPTORS:
+        tag = f"hicserve-{secrets.token_hex(16)}"
+        memory = mmap.mmap(-1, size, tagname=tag)  # type: ignore[call-arg]
+        return Segment(size, tag, pool), memory
+    try:
+        descriptor = _memfd.create("hicserve-stream", size)
+    except OSError:
+        with tempfile.TemporaryFile() as file:
+            file.truncate(size)
+            descriptor = os.dup(file.fileno())
+    try:
+        memory = mmap.mmap(descriptor, size)
+    except OSError:
+        os.close(descriptor)
+        raise
+    return Segment(size, descriptor, pool), memory

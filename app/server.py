@@ -7,7 +7,6 @@ import logging
 import signal
 import socket
 import ssl
-import sys
 from collections.abc import Awaitable, Callable, Iterator
 
 import uvicorn
@@ -136,21 +135,23 @@ def _listen(settings: Settings) -> socket.socket:
             "Choose another --host or --port."
         ) from None
     listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
-    if sys.platform == "linux":
-        # Closing a connection waits for its data to leave; this ends one that never reads.
-        patience = int(2000 * settings.stall_timeout)
-        listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_USER_TIMEOUT, patience)
-        if is_loopback(settings.host):
-            # Loopback has no congestion, and the pacing of newer algorithms only costs CPU.
-            with contextlib.suppress(OSError):
-                listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_CONGESTION, b"reno")
+    # Closing a connection waits for its data to leave; this ends one that never reads.
+    _tune(listener, "TCP_USER_TIMEOUT", int(2000 * settings.stall_timeout))
+    if is_loopback(settings.host):
+        # Loopback has no congestion, and the pacing of newer algorithms only costs CPU.
+        _tune(listener, "TCP_CONGESTION", b"reno")
     return listener
 
 
+def _tune(listener: socket.socket, option: str, value: int | bytes) -> None:
+    """Set a TCP option, if this Python and this system have it."""
+    with contextlib.suppress(AttributeError, OSError):
+        listener.setsockopt(socket.IPPROTO_TCP, getattr(socket, option), value)
+
+
 def _allow_many_descriptors() -> None:
-    if sys.platform != "win32":
+    with contextlib.suppress(ImportError, ValueError, OSError):
         import resource
 
         soft, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
-        with contextlib.suppress(ValueError, OSError):
-            resource.setrlimit(resource.RLIMIT_NOFILE, (max(soft, min(hard, 65536)), hard))
+        resource.setrlimit(resource.RLIMIT_NOFILE, (max(soft, min(hard, 65536)), hard))

@@ -1,12 +1,11 @@
 """The bounded memory through which streamed results pass."""
 
 import contextlib
-import mmap
 from collections.abc import AsyncIterator, Iterator
 
 from hicserve._buffers import lend
 from hicserve.app.budgets import Budget
-from hicserve.app.segments import Segment
+from hicserve.app.segments import create_segment
 from hicserve.workers.pool import Pool
 
 _SMALLEST = 1 << 16
@@ -19,8 +18,7 @@ _COPIED_TAIL = 96 << 10  # more than asyncio buffers before it makes a writer wa
 class Buffer:
     def __init__(self, size: int, pool: Pool) -> None:
         self.size = size
-        self.segment = Segment.create(size, pool)
-        self.memory = mmap.mmap(self.segment.descriptor, size)
+        self.segment, self.memory = create_segment(size, pool)
         # Whether a worker may still write into it. Such a buffer is never used again.
         self.unsettled = False
         # Whether a transport may still read from it.

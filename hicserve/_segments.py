@@ -8,7 +8,6 @@ import contextlib
 import mmap
 import os
 import socket
-import sys
 import threading
 import weakref
 from collections import deque
@@ -17,6 +16,7 @@ from typing import Any
 
 import numpy as np
 
+from hicserve import _memfd
 from hicserve._buffers import lend
 from hicserve._http import close_at_fork
 from hicserve.errors import SharedMemoryError
@@ -50,8 +50,8 @@ class SegmentPool:
     """The segments that one server knows through one connection, and forgets with it."""
 
     def __init__(self, address: str, instance: str) -> None:
-        if sys.platform != "linux":
-            raise SharedMemoryError("Shared memory needs Linux.")
+        if not _memfd.is_available():
+            raise SharedMemoryError("Shared memory needs memfd_create, which this system lacks.")
         self._control = socket.socket(socket.AF_UNIX, socket.SOCK_SEQPACKET)
         close_at_fork(self._control)
         self._control.settimeout(_PATIENCE)
@@ -111,19 +111,14 @@ class SegmentPool:
             self._control.send(segment.token.encode())
 
     def _create(self, nbytes: int) -> Segment | None:
-        import fcntl
-
         if len(_mapped) >= _MOST_SEGMENTS:
             return None
         try:
-            descriptor = os.memfd_create("hicserve-result", os.MFD_CLOEXEC | os.MFD_ALLOW_SEALING)
+            descriptor = _memfd.create("hicserve-result", nbytes)
         except OSError:
             return None
         try:
             try:
-                os.ftruncate(descriptor, nbytes)
-                seals = fcntl.F_SEAL_SHRINK | fcntl.F_SEAL_GROW | fcntl.F_SEAL_SEAL
-                fcntl.fcntl(descriptor, fcntl.F_ADD_SEALS, seals)
                 memory = mmap.mmap(descriptor, nbytes)
             except OSError:
                 return None

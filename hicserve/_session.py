@@ -171,7 +171,7 @@ class Session:
             segments = None
             try:
                 if info.socket is None:
-                    raise SharedMemoryError("The server is behind a proxy, or not on Linux.")
+                    raise SharedMemoryError("The server is behind a proxy, or cannot share memory.")
                 if self._endpoint.transport != "npy":
                     address = os.environ.get("HICSERVE_SOCKET") if info.socket[0] != "@" else None
                     segments = SegmentPool(address or info.socket, info.instance)

@@ -77,7 +77,7 @@ def _load_bins(job: jobs.LoadBins, bench: Workbench) -> Bins:
 
 @_handle.register
 def _fill(job: jobs.Fill, bench: Workbench) -> None:
-    memory = bench.mappings.open(job.segment)
+    memory = bench.mappings.bytes_of(job.segment.number)
     dtype = np.dtype(job.dtype)
     for recipe, window, lo, hi, offset in job.pieces:
         if recipe.steps:

@@ -23,12 +23,11 @@ class Job(Generic[Result]):
 
 
 class SegmentRef(NamedTuple):
-    """How a worker reaches a segment that the front end holds open."""
+    """A segment that the front end holds open. As a message it means "map", with no reply."""
 
     number: int
-    path: str
-    inode: int
     size: int
+    handle: int | str  # the front end's descriptor, or a tag
 
 
 class Patch(NamedTuple):

@@ -11,7 +11,8 @@ from typing import NamedTuple
 
 from hicserve.errors import StartupError
 from hicserve.workers import channel
-from hicserve.workers.jobs import Forget, Reply
+from hicserve.workers.jobs import Forget, Reply, SegmentRef
+from hicserve.workers.mappings import Mappings
 
 _PR_SET_PDEATHSIG = 1
 _TIDY_AFTER = 10.0
@@ -24,13 +25,13 @@ class WorkerSettings(NamedTuple):
     remote_timeout: float
 
 
-def work(connection: socket.socket, settings: WorkerSettings) -> None:
+def work(connection: socket.socket, descriptors: socket.socket, settings: WorkerSettings) -> None:
     """Answer jobs in order until the front end closes the connection."""
     # Ctrl-C and schedulers signal the whole group; the front end decides when workers stop.
     signal.signal(signal.SIGINT, signal.SIG_IGN)
     signal.signal(signal.SIGTERM, signal.SIG_IGN)
-    if sys.platform == "linux":
-        # A stuck or stopped worker would never see its connection close.
+    # A stuck or stopped worker would never see its connection close.
+    with contextlib.suppress(TypeError, AttributeError):  # not every system has the call
         ctypes.CDLL(None).prctl(_PR_SET_PDEATHSIG, signal.SIGKILL)
 
     with contextlib.suppress(EOFError, ConnectionError):
@@ -40,7 +41,7 @@ def work(connection: socket.socket, settings: WorkerSettings) -> None:
                 from hicserve.workers.handlers import answer
                 from hicserve.workers.workbench import Workbench
 
-            bench = Workbench(settings)
+            bench = Workbench(settings, Mappings(descriptors))
         except Exception as error:
             reason = StartupError(f"{type(error).__name__}: {error}")
             connection.sendall(channel.encode(Reply(error=reason)))
@@ -52,7 +53,9 @@ def work(connection: socket.socket, settings: WorkerSettings) -> None:
             while not selector.select(_TIDY_AFTER):
                 bench.library.close_changed()
             message = channel.receive(connection)
-            if isinstance(message, Forget):
+            if isinstance(message, SegmentRef):
+                bench.mappings.attach(message)
+            elif isinstance(message, Forget):
                 bench.mappings.forget(message.number)
             else:
                 connection.sendall(channel.encode(answer(message, bench)))

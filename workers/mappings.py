@@ -2,36 +2,47 @@
 
 import mmap
 import os
+import socket
 
 import numpy as np
 
 from hicserve.errors import SharedMemoryError
 from hicserve.workers.arrays import Array
-from hicserve.workers.descriptors import descriptor_share
 from hicserve.workers.jobs import SegmentRef
-from hicserve.workers.lru import Lru
+
+# Where sockets carry no descriptors, as on Windows, memory is shared by a tag.
+PASSES_DESCRIPTORS = hasattr(socket, "SCM_RIGHTS")
 
 
 class Mappings:
-    def __init__(self) -> None:
-        self._mapped: Lru[int, Array] = Lru(descriptor_share(1024))
+    """The front end says what to map and unmap, and sends each descriptor over `descriptors`."""
 
-    def open(self, segment: SegmentRef) -> Array:
-        """The segment's bytes."""
-        mapped = self._mapped.get(segment.number)
-        if mapped is not None:
-            return mapped
+    def __init__(self, descriptors: socket.socket) -> None:
+        self._descriptors = descriptors
+        self._mapped: dict[int, Array | OSError] = {}
+
+    def attach(self, segment: SegmentRef) -> None:
         try:
-            # The path names a descriptor, whose number may by now belong to something else.
-            if os.stat(segment.path).st_ino != segment.inode:
-                raise FileNotFoundError("it was released")
-            with open(segment.path, "r+b", buffering=0) as file:
-                if os.fstat(file.fileno()).st_ino != segment.inode:
-                    raise FileNotFoundError("it was released")
-                memory = mmap.mmap(file.fileno(), segment.size)
+            self._mapped[segment.number] = np.frombuffer(self._map(segment), np.uint8)
         except OSError as error:
-            raise SharedMemoryError(f"A worker cannot map the result's memory: {error}.") from None
-        return self._mapped.put(segment.number, np.frombuffer(memory, np.uint8))
+            self._mapped[segment.number] = error.with_traceback(None)
+
+    def bytes_of(self, number: int) -> Array:
+        mapped = self._mapped[number]
+        if isinstance(mapped, OSError):
+            raise SharedMemoryError(f"A worker cannot map the result's memory: {mapped}.")
+        return mapped
 
     def forget(self, number: int) -> None:
-        self._mapped.drop(number)
+        del self._mapped[number]
+
+    def _map(self, segment: SegmentRef) -> mmap.mmap:
+        if isinstance(segment.handle, str):
+            return mmap.mmap(-1, segment.size, tagname=segment.handle)  # type: ignore[call-arg]
+        _, received, _, _ = socket.recv_fds(self._descriptors, 1, 1)
+        if not received:
+            raise OSError("it has too many open files")
+        try:
+            return mmap.mmap(received[0], segment.size)
+        finally:
+            os.close(received[0])

@@ -12,11 +12,12 @@ from hicserve.errors import (
     DeadlineError,
     FileChangedError,
     HicserveError,
+    SharedMemoryError,
     StartupError,
     UnavailableError,
     WorkerError,
 )
-from hicserve.workers.jobs import Counters, Forget, Job, Reply, Result
+from hicserve.workers.jobs import Counters, Fill, Job, Reply, Result, SegmentRef
 from hicserve.workers.main import WorkerSettings
 from hicserve.workers.process import WorkerProcess
 from hicserve.workers.queues import FairQueue, Ticket
@@ -59,6 +60,7 @@ class Pool:
         self._slots = [_Slot() for _ in range(size)]
         self._anyone = FairQueue()
         self._retired = Counters()
+        self._segments: set[int] = set()
         self._supervisors: list[asyncio.Task[None]] = []
         self._started = asyncio.Event()
 
@@ -94,10 +96,14 @@ class Pool:
         """Each worker's counters, then those of all former workers."""
         return [*(slot.counters for slot in self._slots), self._retired]
 
+    def share(self, segment: SegmentRef) -> None:
+        self._segments.add(segment.number)
+
     def forget(self, segment: int) -> None:
+        self._segments.discard(segment)
         for slot in self._slots:
-            if slot.ready and slot.process is not None:
-                slot.process.send(Forget(segment))
+            if slot.process is not None:
+                slot.process.forget(segment)
 
     async def run_one(self, job: Job[Result], worker: int | None = None) -> Result:
         return (await self.run([(worker, job)]))[0]
@@ -141,12 +147,27 @@ class Pool:
                 slot.own_first = not slot.own_first
                 first, second = (slot.queue, self._anyone)[:: 1 if slot.own_first else -1]
                 ticket = first.pop() or second.pop()
+                while ticket is not None and not self._attach(slot.process, ticket):
+                    ticket = first.pop() or second.pop()
                 if ticket is not None:
                     if not slot.sent:
                         slot.waited = 0.0
                     ticket.sent = True
                     slot.sent.append(ticket)
                     slot.process.send(ticket.job)
+
+    def _attach(self, process: WorkerProcess, ticket: Ticket) -> bool:
+        """Give a worker the segment that a job writes into, or else fail the job."""
+        try:
+            if isinstance(ticket.job, Fill):
+                # The descriptor's number may by now belong to something else.
+                if ticket.job.segment.number not in self._segments:
+                    raise OSError("it was released")
+                process.attach(ticket.job.segment)
+        except OSError as error:
+            _settle(ticket, SharedMemoryError(f"A worker cannot map the result's memory: {error}."))
+            return False
+        return True
 
     def _on_reply(self, slot: _Slot, reply: Reply) -> None:
         slot.waited = 0.0

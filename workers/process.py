@@ -1,14 +1,16 @@
 """One worker process, seen from the front end."""
 
 import asyncio
+import contextlib
 import multiprocessing
 import os
 import socket
-import sys
 from collections.abc import Callable
 
 from hicserve.workers import channel
-from hicserve.workers.jobs import Reply
+from hicserve.workers.descriptors import descriptor_share
+from hicserve.workers.jobs import Forget, Reply, SegmentRef
+from hicserve.workers.lru import Lru
 from hicserve.workers.main import WorkerSettings, work
 
 _ENVIRONMENT = {
@@ -31,13 +33,17 @@ class WorkerProcess:
     def __init__(self, settings: WorkerSettings) -> None:
         os.environ.update(_ENVIRONMENT)
         self._socket, theirs = socket.socketpair()
-        with theirs:
+        # asyncio's transports carry no descriptors, so those have a socket of their own.
+        self._descriptors, their_descriptors = socket.socketpair()
+        self._descriptors.setblocking(False)
+        with theirs, their_descriptors:
             context = multiprocessing.get_context("spawn")
-            self._process = context.Process(target=work, args=(theirs, settings))
+            self._process = context.Process(target=work, args=(theirs, their_descriptors, settings))
             self._process.start()
         assert self._process.pid is not None
         self.pid = self._process.pid
         self._transport: asyncio.Transport | None = None
+        self._mapped: Lru[int, Forget] = Lru(descriptor_share(1024), self.send)
         self.closed = asyncio.Event()
 
     async def listen(self, on_reply: Callable[[Reply], None]) -> None:
@@ -49,9 +55,21 @@ class WorkerProcess:
         if self._transport is not None and not self._transport.is_closing():
             self._transport.write(channel.encode(message))
 
+    def attach(self, segment: SegmentRef) -> None:
+        """Have the worker map a segment before its next job. Raises OSError if that cannot be."""
+        if self._mapped.get(segment.number) is None:
+            if isinstance(segment.handle, int):
+                with contextlib.suppress(ConnectionError):  # it has died, as will be noticed
+                    socket.send_fds(self._descriptors, [b"+"], [segment.handle])
+            self._mapped.put(segment.number, Forget(segment.number))
+            self.send(segment)
+
+    def forget(self, segment: int) -> None:
+        self._mapped.drop(segment)
+
     def is_stopped(self) -> bool:
         """Whether a signal has suspended the process."""
-        if sys.platform != "linux":
+        if not hasattr(os, "waitid"):
             return False
         try:
             return os.waitid(os.P_PID, self.pid, os.WSTOPPED | os.WNOHANG | os.WNOWAIT) is not None
@@ -64,6 +82,7 @@ class WorkerProcess:
         One that is stuck in the kernel is left behind: it will never run its own code again.
         """
         self._process.kill()
+        self._descriptors.close()
         if self._transport is not None:
             self._transport.abort()
         for _ in range(int(_REAP_PATIENCE / 0.01)):

@@ -14,7 +14,7 @@ _RECENT_CHUNKS = 4 << 20
 
 
 class Workbench:
-    def __init__(self, settings: WorkerSettings) -> None:
+    def __init__(self, settings: WorkerSettings, mappings: Mappings) -> None:
         # NaN and inf are ordinary values here.
         np.seterr(all="ignore")
         resources = Resources(
@@ -26,4 +26,4 @@ class Workbench:
         self.cache = BlockCache(settings.cache_size)
         self.library = Library(resources, on_change=self.cache.drop)
         self.counts = CountReader(self.library, self.cache)
-        self.mappings = Mappings()
+        self.mappings = mappings
