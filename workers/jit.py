@@ -1,9 +1,13 @@
 """Compiling kernels with numba, once, into a cache on disk."""
 
+import functools
+import hashlib
 from collections.abc import Callable
+from pathlib import Path
 from typing import Any, TypeVar, cast
 
 import numba
+from numba.core.registry import cpu_target
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 
@@ -14,11 +18,14 @@ COUNT_TYPES = ("u1", "u2", "f4", "f8")
 def kernel(*signatures: str) -> Callable[[Function], Function]:
     """Compile a function for exactly these signatures, at import.
 
-    Numba numbers its cache files in the order of compiling, with no lock. A fixed order means
-    that workers that compile at the same time agree on what each file holds.
+    Numba numbers its cache files in the order of compiling, with no lock, and names them after
+    the function. With a fixed order, and a name for each processor and source, all who write a
+    file agree on what it holds, also in a home folder that unlike machines share.
     """
 
     def compile_it(function: Function) -> Function:
+        function.__qualname__ += _build_tag(function.__code__.co_filename)
+
         def build(cache: bool) -> Any:
             return numba.njit(list(signatures), cache=cache, error_model="numpy")(function)
 
@@ -28,6 +35,12 @@ def kernel(*signatures: str) -> Callable[[Function], Function]:
             return cast(Function, build(cache=False))
 
     return compile_it
+
+
+@functools.cache
+def _build_tag(source: str) -> str:
+    target = repr((cpu_target.target_context.codegen().magic_tuple(), numba.__version__))
+    return "_" + hashlib.sha256(target.encode() + Path(source).read_bytes()).hexdigest()[:12]
 
 
 def for_counts(signature: str) -> list[str]:
