@@ -12,6 +12,8 @@ from hicserve.errors import UnreadableFileError
 from hicserve.workers.arrays import Array
 
 _SHUFFLE, _DEFLATE = h5py.h5z.FILTER_SHUFFLE, h5py.h5z.FILTER_DEFLATE
+# Before HDF5 1.10.10 and 1.12.3, listing n chunks takes n * n steps.
+_MOST_LISTED_SLOWLY = 4000
 
 
 def known_filters(dataset: Any) -> list[int] | None:
@@ -86,6 +88,8 @@ class Chunks:
         except (RuntimeError, OSError, ValueError):
             if handle.get_chunk_info_by_coord(start).byte_offset is not None:
                 raise
+            if not self._gaps_checked and handle.get_num_chunks() >= self._count:
+                raise self._damaged_index() from None
             self.check_gaps()
             return None
         self._lookups_left -= 1
@@ -94,12 +98,20 @@ class Chunks:
         return found
 
     def _list_chunks(self) -> list[Any]:
+        """The chunks that were written; none if this HDF5 would take too long to say."""
+        handle = self._dataset.id
         chunks: list[Any] = []
-        self._dataset.id.chunk_iter(chunks.append)
+        if hasattr(handle, "chunk_iter"):
+            handle.chunk_iter(chunks.append)
+        elif self._count <= _MOST_LISTED_SLOWLY:
+            chunks += map(handle.get_chunk_info, range(handle.get_num_chunks()))
         starts = [-1, *(chunk.chunk_offset[0] for chunk in chunks), len(self._dataset)]
         if chunks and any(a >= b for a, b in itertools.pairwise(starts)):
-            raise UnreadableFileError(f"the chunk index of {self._dataset.name} is damaged")
+            raise self._damaged_index()
         return chunks
+
+    def _damaged_index(self) -> UnreadableFileError:
+        return UnreadableFileError(f"the chunk index of {self._dataset.name} is damaged")
 
     def _tabulate(self, number: int, data: bytes) -> None:
         table = np.zeros((self._count, 3), np.uint64)
