@@ -1,6 +1,7 @@
 """One worker's open files: few, lazily opened, and each tied to one version."""
 
 import contextlib
+import os
 from collections.abc import Callable, Iterator
 
 import numpy as np
@@ -30,6 +31,7 @@ class Library:
         )
         self._matrices: Lru[tuple[str, str], Matrix] = Lru(_OPEN_MATRICES)
         self._in_use: dict[FileVersion, str] = {}
+        self._read: set[FileVersion] = set()
 
     def use(self, sample: str, version: FileVersion) -> None:
         """Record that the current job depends on this version."""
@@ -38,7 +40,8 @@ class Library:
     def confirm(self) -> None:
         """End a job: raise if a file that it used has changed since it was planned."""
         used, self._in_use = self._in_use, {}
-        changed = [version for version in used if not _is_current(version)]
+        read, self._read = self._read, set()
+        changed = [version for version in used if not _is_current(version, version in read)]
         for version in changed:
             self._retire(version)
         if changed:
@@ -56,6 +59,7 @@ class Library:
     def reading(self, sample: str, version: FileVersion) -> Iterator[ContactFile]:
         """An open file. What its libraries raise becomes a typed error."""
         self.use(sample, version)
+        self._read.add(version)
         try:
             entry = self._files.get(version.identity)
             if entry is not None and entry[0].key != version.key:
@@ -126,9 +130,13 @@ class Library:
             file.close()
 
 
-def _is_current(version: FileVersion) -> bool:
+def _is_current(version: FileVersion, was_read: bool = False) -> bool:
     if is_remote(version.location):
         return True  # each range request carries the ETag instead
+    if was_read:
+        # On NFS, stat may answer from a cache that is a minute old. Opening a file refreshes it.
+        with contextlib.suppress(OSError):
+            os.close(os.open(version.location, os.O_RDONLY))
     try:
         return FileVersion.of_path(version.location) == version
     except OSError:
