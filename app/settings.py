@@ -2,6 +2,7 @@
 
 import ipaddress
 import json
+import os
 from pathlib import Path
 from typing import Annotated, Any, Literal, Self
 
@@ -113,6 +114,9 @@ class Settings(BaseSettings):
 
 def load_settings(given: dict[str, Any]) -> Settings:
     """Settings from `given`, then from the environment."""
+    # Kubernetes sets this in every pod beside a service that is called hicserve.
+    if "://" in os.environ.get("HICSERVE_PORT", ""):
+        given = {"port": Settings.model_fields["port"].default, **given}
     try:
         return Settings(**given)
     except ValidationError as failure:

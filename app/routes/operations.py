@@ -17,12 +17,14 @@ _PAGE_POLICY = "default-src 'self'; img-src 'self' data:; base-uri 'none'; frame
 _PROXY_HEADERS = ("x-forwarded-for", "forwarded", "via")
 
 
+@router.head("/healthz", include_in_schema=False)
 @router.get("/healthz")
 async def healthz() -> dict[str, str]:
     """Whether the front end answers."""
     return {"status": "ok"}
 
 
+@router.head("/readyz", include_in_schema=False)
 @router.get("/readyz")
 async def readyz(request: Request) -> dict[str, str]:
     """Whether a worker takes jobs."""
