@@ -37,8 +37,8 @@ class Intake:
                     cleanup.enter_context(service.requests.claim(1))
                 if scope["method"] == "POST":
                     exchange.body = await self._read_body(exchange, receive)
-                if (failure := service.failures.get(exchange.request_id)) is not None:
-                    service.failures.drop(exchange.request_id)
+                if (failure := service.failures.get(scope["call_id"])) is not None:
+                    service.failures.drop(scope["call_id"])
                     raise failure
                 with _Watch(receive):
                     await self._app(scope, receive, send)

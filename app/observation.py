@@ -8,7 +8,7 @@ import time
 from starlette.datastructures import Headers
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
-from hicserve._wire import REQUEST_ID
+from hicserve._wire import CALL_ID, REQUEST_ID
 from hicserve.app.metrics import Metrics
 
 logger = logging.getLogger("hicserve.requests")
@@ -24,9 +24,9 @@ class Observation:
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         started = time.perf_counter()
-        offered = Headers(scope=scope).get(REQUEST_ID, "")
-        request_id = offered if _USABLE_ID.fullmatch(offered) else secrets.token_hex(8)
-        scope["request_id"] = request_id
+        headers = Headers(scope=scope)
+        request_id = scope["request_id"] = _usable(headers.get(REQUEST_ID)) or secrets.token_hex(8)
+        call_id = scope["call_id"] = _usable(headers.get(CALL_ID)) or request_id
 
         async def stamped(message: Message) -> None:
             if message["type"] == "http.response.start":
@@ -34,6 +34,7 @@ class Observation:
                 message["headers"] = [
                     *message.get("headers", ()),
                     (REQUEST_ID.encode(), request_id.encode()),
+                    (CALL_ID.encode(), call_id.encode()),
                     (b"server-timing", b"app;dur=%.2f" % (1000 * (time.perf_counter() - started))),
                     (b"x-content-type-options", b"nosniff"),
                 ]
@@ -48,3 +49,7 @@ class Observation:
                 facts = {"request_id": request_id, "status": status, "seconds": round(seconds, 6)}
                 line = (request_id, scope["method"], scope["path"][:200], status, 1000 * seconds)
                 logger.info("%s %s %r %d %.1f ms", *line, extra={"facts": facts})
+
+
+def _usable(offered: str | None) -> str | None:
+    return offered if offered and _USABLE_ID.fullmatch(offered) else None

@@ -64,7 +64,7 @@ class Streamed(Response):
         except HicserveError as error:
             logger.warning("Stream %s broke off: %s", request_id, error)
             if not isinstance(error, UnavailableError):
-                service.failures.put(request_id, type(error)(str(error)))
+                service.failures.put(scope["call_id"], type(error)(str(error)))
         except TimeoutError:
             logger.warning("Stream %s was dropped: its client stopped reading.", request_id)
 

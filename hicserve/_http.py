@@ -16,7 +16,7 @@ from urllib.parse import urlsplit
 
 from hicserve._cancel import Cancellation
 from hicserve._problems import error_from_reply, quote
-from hicserve._wire import REQUEST_ID
+from hicserve._wire import CALL_ID, REQUEST_ID
 from hicserve.errors import AccessError, DeadlineError, InvalidRequestError, UnavailableError
 
 Parsed = TypeVar("Parsed")
@@ -104,7 +104,13 @@ class Connections:
     ) -> Parsed:
         """One try. The connection is kept only if its reply was read to the end."""
         url, connection = self._endpoint.url, None
-        headers = {**self._headers, **call.headers, **headers, REQUEST_ID: call.id}
+        headers = {
+            **self._headers,
+            **call.headers,
+            **headers,
+            REQUEST_ID: call.id,
+            CALL_ID: call.id,
+        }
         if call.body is not None:
             headers["content-type"] = "application/json"
         try:
@@ -116,7 +122,7 @@ class Connections:
                 with contextlib.suppress(BrokenPipeError, ConnectionResetError):
                     connection.request(method, self._url.path + call.path, call.body, headers)
                 with connection.getresponse() as reply:
-                    ours = reply.getheader(REQUEST_ID) == call.id
+                    ours = (reply.getheader(CALL_ID) or reply.getheader(REQUEST_ID)) == call.id
                     self.reached |= ours
                     if reply.status >= 300:
                         raise error_from_reply(reply.status, reply.read(1 << 16))
