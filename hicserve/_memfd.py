@@ -60,5 +60,5 @@ def _function() -> Callable[[bytes, int], int]:
             return libc.memfd_create
         number = _SYSTEM_CALLS[f"{platform.system()} {platform.machine()}"]
         return functools.partial(libc.syscall, ctypes.c_long(number))
-    except (TypeError, KeyError):
+    except (TypeError, KeyError, AttributeError):
         raise OSError(errno.ENOSYS, "This system has no memfd_create") from None
