@@ -12,6 +12,7 @@ from hicserve._cancel import Cancellation
 from hicserve._client import Client
 from hicserve._feed import Feed
 from hicserve._options import OptionArguments
+from hicserve._passes import Pass
 from hicserve._prefetch import prefetch
 from hicserve._progress import progress_bar
 from hicserve._regions import Region, RegionPair
@@ -39,26 +40,6 @@ class Batch:
     matrices: Any
     regions: list[Region | RegionPair]
     indices: list[int]
-
-
-class _Pass(Iterator[Batch]):
-    """One pass over a loader. If the loader moves on, it fails rather than seem complete."""
-
-    def __init__(self, batches: Generator[Batch, None, None]) -> None:
-        self._batches = batches
-        self._superseded = False
-
-    def __next__(self) -> Batch:
-        if self._superseded:
-            raise StateError(
-                "This pass was ended by set_epoch, load_state_dict or a newer pass over the same "
-                "loader. Use a second loader for a second loop."
-            )
-        return next(self._batches)
-
-    def supersede(self) -> None:
-        self._superseded = True
-        self._batches.close()
 
 
 class Loader:
@@ -131,7 +112,7 @@ class Loader:
         self._consumed = 0
         self._resuming = False
         self._epoch_was_set = False
-        self._pass: weakref.ref[_Pass] | None = None
+        self._pass: weakref.ref[Pass[Batch]] | None = None
 
     def __len__(self) -> int:
         """The number of batches in a whole epoch, on each rank."""
@@ -185,7 +166,7 @@ class Loader:
         if self.epoch != self._epoch or not self._resuming:
             self._epoch, self._consumed = self.epoch, 0
         self._resuming = self._epoch_was_set = False
-        batches = _Pass(self._run(self._epoch, self._consumed))
+        batches = Pass(self._run(self._epoch, self._consumed))
         self._pass = weakref.ref(batches)
         return batches
 

@@ -182,6 +182,17 @@ def test_an_error_is_raised_at_its_batch(client):
         assert not own_threads()
 
 
+def test_a_pass_that_failed_never_seems_complete(client):
+    loader = Loader(client, "a", [*TILES[:8], "chr9", *TILES], 4, shuffle=False)
+    batches = iter(loader)
+    with pytest.raises(errors.UnknownChromosomeError):
+        list(batches)
+    for _ in range(2):
+        with pytest.raises(errors.StateError, match="ended by UnknownChromosomeError"):
+            next(batches, None)
+    assert (loader.epoch, loader.state_dict()["batch"]) == (0, 2)
+
+
 def test_ctrl_c_ends_a_wait_for_a_frozen_server(maps):
     with hicserve.launch(maps, workers=1) as client:
         loader = random_loader(client)
