@@ -1,6 +1,7 @@
 """Running a few calls ahead of their consumer."""
 
 import itertools
+import os
 import threading
 import time
 from collections import deque
@@ -10,6 +11,7 @@ from queue import SimpleQueue
 from typing import TypeVar
 
 from hicserve._cancel import Cancellation
+from hicserve.errors import StateError
 
 Key = TypeVar("Key")
 Value = TypeVar("Value")
@@ -21,7 +23,7 @@ def prefetch(
     call: Callable[[Key, Cancellation], Value], keys: Iterable[Key], depth: int
 ) -> Generator[Value, None, None]:
     """`call` for each key, in order, with `depth` in flight. Closing it cancels them."""
-    cancellation, keys = Cancellation(), iter(keys)
+    cancellation, keys, owner = Cancellation(), iter(keys), os.getpid()
     orders: SimpleQueue[tuple[Key, Future[Value]] | None] = SimpleQueue()
     pending: deque[Future[Value]] = deque()
 
@@ -39,6 +41,12 @@ def prefetch(
             orders.put((key, pending[-1]))
 
     def advance() -> Value:
+        if os.getpid() != owner:
+            raise StateError(
+                "This pass began before the fork, and its threads stayed in the parent. Iterate "
+                "over the loader again in the child. To go on from the same batch, first call "
+                "loader.load_state_dict(loader.state_dict())."
+            )
         value = pending.popleft().result()
         order(1)
         return value
@@ -52,7 +60,8 @@ def prefetch(
         while pending:
             yield advance()
     finally:
-        cancellation.cancel()
+        if os.getpid() == owner:  # a forked child would shut down its parent's sockets
+            cancellation.cancel()
         for _ in threads:
             orders.put(None)
         deadline = time.monotonic() + _JOIN_PATIENCE

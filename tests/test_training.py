@@ -193,6 +193,30 @@ def test_a_pass_that_failed_never_seems_complete(client):
     assert (loader.epoch, loader.state_dict()["batch"]) == (0, 2)
 
 
+def test_a_forked_child_cannot_go_on_with_its_parents_pass(client):
+    code = """
+        import os, signal, hicserve
+        client = hicserve.Client(os.environ["URL"])
+        loader = hicserve.Loader(client, "a", ["chr1"] * 9, 1, shuffle=False, as_tensor=False)
+        batches = iter(loader)
+        next(batches)
+        if os.fork() == 0:
+            signal.alarm(20)
+            try:
+                list(batches)
+            except hicserve.errors.StateError as error:
+                print(error)
+            loader.load_state_dict(loader.state_dict())
+            print([batch.indices[0] for batch in loader], flush=True)
+            os._exit(0)
+        os.wait()
+        print([batch.indices[0] for batch in batches])
+    """
+    refusal, child, parent = script(code, env=environment_for(client)).splitlines()
+    assert "began before the fork" in refusal
+    assert child == parent == str(list(range(1, 9)))
+
+
 def test_ctrl_c_ends_a_wait_for_a_frozen_server(maps):
     with hicserve.launch(maps, workers=1) as client:
         loader = random_loader(client)
