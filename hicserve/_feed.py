@@ -16,7 +16,7 @@ from hicserve._client import Client
 from hicserve._draws import Purpose, draw
 from hicserve._options import options_to_json
 from hicserve._regions import Region, RegionPair, Target, as_target, target_to_json
-from hicserve._samplers import Sampler
+from hicserve._samplers import RandomWindows, Sampler
 from hicserve._session import Result
 from hicserve._units import parse_bp
 from hicserve.errors import InvalidRequestError, ResolutionError
@@ -46,6 +46,11 @@ class Feed:
 
     def __len__(self) -> int:
         return len(self._regions)
+
+    @property
+    def varies(self) -> bool:
+        """Whether another epoch has other windows."""
+        return bool(self.jitter or self.flip or isinstance(self._regions, RandomWindows))
 
     @functools.cached_property
     def digest(self) -> str:

@@ -3,20 +3,22 @@
 import contextlib
 import operator
 import weakref
-from collections.abc import Generator, Iterator, Mapping
-from dataclasses import dataclass
-from typing import Any, Unpack
+from collections.abc import Callable, Generator, Iterator, Mapping
+from dataclasses import dataclass, replace
+from typing import Any, Self, Unpack
 
 from hicserve._arguments import Regions, Samples, warn
 from hicserve._cancel import Cancellation
 from hicserve._client import Client
 from hicserve._feed import Feed
+from hicserve._lightning import current_run
 from hicserve._options import OptionArguments
 from hicserve._passes import Pass
 from hicserve._prefetch import prefetch
 from hicserve._progress import progress_bar
+from hicserve._ranks import Ranks
 from hicserve._regions import Region, RegionPair
-from hicserve._schedule import Schedule, find_rank
+from hicserve._schedule import Schedule
 from hicserve._tensors import load_torch, to_tensor
 from hicserve.errors import InvalidRequestError, StateError
 
@@ -41,20 +43,42 @@ class Batch:
     regions: list[Region | RegionPair]
     indices: list[int]
 
+    def to(self, *args: Any, **kwargs: Any) -> Self:
+        """A batch whose tensors are moved or converted, as by ``torch.Tensor.to``.
+
+        ndarrays become tensors. This batch is left as it is.
+        """
+        return self._with_tensors(lambda tensor: tensor.to(*args, **kwargs))
+
+    def pin_memory(self) -> Self:
+        """A batch whose tensors are in pinned memory. A DataLoader with `pin_memory` calls it."""
+        return self._with_tensors(lambda tensor: tensor.pin_memory())
+
+    def __iter__(self) -> Iterator[Any]:
+        """The tensors alone, from which Lightning's ``self.log`` takes the batch size."""
+        yield self.matrices
+
+    def _with_tensors(self, change: Callable[[Any], Any]) -> Self:
+        def changed(data: Any) -> Any:
+            return change(data if load_torch().is_tensor(data) else to_tensor(data))
+
+        return replace(self, matrices=changed(self.matrices))
+
 
 class Loader:
     """Batches of windows, fetched ahead by threads, in an order that (seed, epoch) decides.
 
     Each complete pass is the next epoch. A pass that is left early starts over next time.
+    Under Lightning, training follows the trainer's epoch, and evaluation is the same each time.
 
     Parameters
     ----------
     regions
         Regions or pairs of them, a DataFrame, or a sampler such as `RandomWindows`.
     rank, world_size
-        By default, those of ``torch.distributed``. Ranks get disjoint shares and equally many
-        batches, of which the last two may be smaller. Only with ``batch_size=1`` or `drop_last`
-        is a remainder left out.
+        By default, those of ``torch.distributed`` when a pass begins. Ranks get disjoint shares
+        and equally many batches, of which the last two may be smaller. Only with
+        ``batch_size=1`` or `drop_last` is a remainder left out.
     jitter
         Shift each window by whole bins, up to this many base pairs either way.
     flip
@@ -93,13 +117,14 @@ class Loader:
         **options: Unpack[OptionArguments],
     ) -> None:
         self._feed = Feed(client, samples, regions, seed, jitter, flip, options)
+        self._ranks = Ranks(rank, world_size)
         self._schedule = Schedule(
             len(self._feed),
             operator.index(batch_size),
             bool(shuffle),
             self._feed.seed,
             bool(drop_last),
-            *find_rank(rank, world_size),
+            *self._ranks.find(),
         )
         if prefetch < 1:
             raise InvalidRequestError("prefetch must be 1 or more.")
@@ -111,12 +136,17 @@ class Loader:
         self._epoch = 0
         self._consumed = 0
         self._resuming = False
+        self._restored_world_size = self._schedule.world_size
         self._epoch_was_set = False
+        self._chosen_epoch = 0
+        self._in_consumer = False  # a pass that ends there was left; any other has failed
+        self._restarts = 0
+        self._warned_of_restarts = False
         self._pass: weakref.ref[Pass[Batch]] | None = None
 
     def __len__(self) -> int:
         """The number of batches in a whole epoch, on each rank."""
-        return len(self._schedule)
+        return len(self._share())
 
     @property
     def epoch(self) -> int:
@@ -125,9 +155,13 @@ class Loader:
 
     def set_epoch(self, epoch: int) -> None:
         """Make the next pass this epoch. A position just restored within it is kept."""
+        self._chosen_epoch, self._restarts = operator.index(epoch), 0
+        waiting = self._pass and self._pass()
+        if waiting and not waiting.started and epoch == self._epoch and current_run():
+            return  # Lightning makes its first iterator before any hook can call this
         self._end_pass()
         if not (self._resuming and epoch == self._epoch):
-            self._epoch, self._consumed = operator.index(epoch), 0
+            self._epoch, self._consumed = self._chosen_epoch, 0
         self._epoch_was_set = True
 
     def state_dict(self) -> dict[str, Any]:
@@ -151,7 +185,8 @@ class Loader:
         if differences:
             raise StateError(
                 f"The state is from another loader: {'; '.join(differences)}. Build the loader "
-                "as it was, or start an epoch afresh with set_epoch."
+                "as it was, and load the state after any init_process_group; or start an epoch "
+                "afresh with set_epoch."
             )
         epoch, batch = state.get("epoch"), state.get("batch")
         if not (isinstance(epoch, int) and isinstance(batch, int) and 0 <= batch <= len(self)):
@@ -160,22 +195,67 @@ class Loader:
             )
         self._end_pass()
         self._epoch, self._consumed, self._resuming, self._epoch_was_set = epoch, batch, True, False
+        self._restored_world_size = state["world_size"]
 
     def __iter__(self) -> Iterator[Batch]:
+        self._ranks.confirm()
         self._end_pass()
-        if self.epoch != self._epoch or not self._resuming:
-            self._epoch, self._consumed = self.epoch, 0
-        self._resuming = self._epoch_was_set = False
-        batches = Pass(self._run(self._epoch, self._consumed))
+        schedule, epoch, run = self._share(), self.epoch, current_run()
+        if run and run.fetching and not self._epoch_was_set:
+            epoch = run.epoch if run.training else self._chosen_epoch
+        if epoch != self._epoch:
+            self._consumed = self._restarts = 0
+        elif not self._resuming:
+            if self._in_consumer and self._consumed and not run:
+                self._note_restart()
+            self._consumed = 0
+        elif self._consumed and self._restored_world_size != schedule.world_size:
+            raise StateError(
+                f"The restored state is for world_size {self._restored_world_size}, but there are "
+                f"now {schedule.world_size} ranks. Resume with as many as before, or start the "
+                "next epoch with set_epoch."
+            )
+        self._epoch = epoch
+        self._resuming = self._epoch_was_set = self._in_consumer = False
+        batches = Pass(self._run(schedule, epoch, self._consumed))
         self._pass = weakref.ref(batches)
         return batches
 
     def __getstate__(self) -> dict[str, Any]:
         return vars(self) | {"_pass": None}
 
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        schedule = state["_schedule"]
+        missing_in_older_pickles = {
+            "_ranks": Ranks(schedule.rank, schedule.world_size),
+            "_restored_world_size": schedule.world_size,
+            "_chosen_epoch": 0,
+            "_in_consumer": False,
+            "_restarts": 0,
+            "_warned_of_restarts": False,
+        }
+        vars(self).update(missing_in_older_pickles | state)
+
+    def _share(self) -> Schedule:
+        """This rank's schedule. The process group may be younger than the loader."""
+        rank, world_size = self._ranks.find()
+        return replace(self._schedule, rank=rank, world_size=world_size)
+
+    def _note_restart(self) -> None:
+        """Warn once that a pass which was left early repeats, unless it was only a peek."""
+        self._restarts += 1
+        peek = self._consumed == 1 and self._restarts <= 2
+        if (self._schedule.shuffle or self._feed.varies) and not (peek or self._warned_of_restarts):
+            self._warned_of_restarts = True
+            message = (
+                "The last pass over this Loader was left early, so its epoch starts over with the "
+                "same batches. For new ones, call loader.set_epoch(epoch) before each pass."
+            )
+            warn([message])
+
     def _identity(self) -> dict[str, Any]:
         """All that decides the order of batches."""
-        schedule, feed = self._schedule, self._feed
+        schedule, feed = self._share(), self._feed
         return {
             "regions": feed.digest,
             "region_count": schedule.regions,
@@ -193,24 +273,26 @@ class Loader:
         if batches is not None:
             batches.supersede()
 
-    def _run(self, epoch: int, first: int) -> Generator[Batch, None, None]:
+    def _run(self, schedule: Schedule, epoch: int, first: int) -> Generator[Batch, None, None]:
         def fetch(number: int, cancellation: Cancellation) -> tuple[Batch, list[str]]:
-            indices = self._schedule.indices(epoch, number)
+            indices = schedule.indices(epoch, number)
             result, regions = self._feed.fetch(epoch, indices, cancellation)
             matrices = to_tensor(result.data) if self._as_tensor else result.data
-            batch = Batch(matrices.pin_memory() if self._pin else matrices, regions, indices)
-            return batch, result.manifest["warnings"]
+            batch = Batch(matrices, regions, indices)
+            return batch.pin_memory() if self._pin else batch, result.manifest["warnings"]
 
         if self._as_tensor:
             load_torch()  # in the consumer's thread, whose thread count is the one that matters
-        fetched = prefetch(fetch, range(first, len(self)), self._prefetch)
-        bar = progress_bar(f"epoch {epoch}", first, len(self), self._progress)
+        fetched = prefetch(fetch, range(first, len(schedule)), self._prefetch)
+        bar = progress_bar(f"epoch {epoch}", first, len(schedule), self._progress)
         with contextlib.closing(fetched), bar as advance:
             for batch, warnings in fetched:
                 warn(warnings)
                 if self._device is not None:
-                    batch.matrices = batch.matrices.to(self._device, non_blocking=self._pin)
+                    batch = batch.to(self._device, non_blocking=self._pin)
                 self._consumed += 1
                 advance(1)
+                self._in_consumer = True
                 yield batch
-        self._epoch, self._consumed = epoch + 1, 0
+                self._in_consumer = False
+        self._epoch, self._consumed, self._restarts = epoch + 1, 0, 0

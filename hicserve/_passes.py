@@ -14,10 +14,12 @@ class Pass(Iterator[Item]):
     def __init__(self, batches: Generator[Item, None, None]) -> None:
         self._batches = batches
         self._refusal: str | None = None
+        self.started = False
 
     def __next__(self) -> Item:
         if self._refusal is not None:
             raise StateError(self._refusal)
+        self.started = True
         try:
             return next(self._batches)
         except StopIteration:

@@ -2,7 +2,7 @@
 
 import operator
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import FrozenInstanceError, dataclass
 from typing import Any, Literal, NamedTuple, TypeAlias
 
 from hicserve._problems import quote
@@ -39,6 +39,15 @@ class Region:
 
     def __str__(self) -> str:
         return f"{self.chrom}:{self.start}-{self.end}"
+
+
+def _refuse_change(region: Region, name: str, value: object) -> None:
+    if name not in Region.__slots__ or value is not getattr(region, name):
+        raise FrozenInstanceError(f"cannot assign to field {name!r}")
+
+
+# To convert a batch's tensors, Lightning assigns each field of each dataclass in it its own value.
+Region.__setattr__ = _refuse_change  # type: ignore[method-assign, assignment]
 
 
 class RegionPair(NamedTuple):

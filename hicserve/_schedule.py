@@ -1,10 +1,7 @@
 """Which regions go in which batch of which rank."""
 
-import os
-import sys
 from dataclasses import dataclass
 
-from hicserve._arguments import warn
 from hicserve._draws import shuffled
 from hicserve.errors import InvalidRequestError
 
@@ -47,17 +44,3 @@ class Schedule:
         if not self.shuffle:
             return list(positions)
         return [shuffled(position, self.regions, self.seed, epoch) for position in positions]
-
-
-def find_rank(rank: int | None, world_size: int | None) -> tuple[int, int]:
-    """The given rank and world size, or else those of torch.distributed."""
-    distributed = sys.modules.get("torch.distributed")
-    if distributed and distributed.is_available() and distributed.is_initialized():
-        own = 0 if world_size == 1 else distributed.get_rank()
-        size = distributed.get_world_size() if world_size is None else world_size
-        return own if rank is None else rank, size
-    if rank is None and world_size not in (None, 1):
-        raise InvalidRequestError("Give rank with world_size, or initialise torch.distributed.")
-    if world_size is None and os.environ.get("WORLD_SIZE", "1") != "1":
-        warn(["torch.distributed is not initialised yet, so every rank will get all regions."])
-    return rank or 0, 1 if world_size is None else world_size

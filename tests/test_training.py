@@ -1,5 +1,6 @@
 """The loader, the dataset, and the examples."""
 
+import dataclasses
 import hashlib
 import itertools
 import json
@@ -15,6 +16,7 @@ import torch
 from hypothesis import given
 from hypothesis import strategies as st
 from torch.utils.data import DataLoader
+from torch.utils.data._utils.pin_memory import pin_memory
 from torchdata.stateful_dataloader import StatefulDataLoader
 
 import hicserve
@@ -165,6 +167,59 @@ def test_leaving_early_releases_everything_and_the_epoch_starts_over(client, cap
     assert "6/6" in capsys.readouterr().err
 
 
+def test_a_loop_that_always_breaks_is_warned_once_and_a_peek_never(client):
+    def take(count):
+        return contents(itertools.islice(loader, count))
+
+    loader = random_loader(client)
+    assert take(1) == take(3)[:1]
+    with pytest.warns(hicserve.HicserveWarning, match=r"same batches.*set_epoch") as caught:
+        assert take(3) == take(3)
+    assert [warning.filename for warning in caught] == [__file__]
+
+    loader = random_loader(client)
+    with pytest.warns(hicserve.HicserveWarning, match="same batches"):
+        [next(iter(loader)) for _ in range(4)]
+
+    loader = random_loader(client)
+    assert len({str((loader.set_epoch(epoch), take(2))) for epoch in range(3)}) == 3
+    loader = Loader(client, "a", TILES, 4, shuffle=False)
+    assert take(2) == take(2)
+
+
+def test_a_batch_moves_and_converts_as_a_tensor_does(client):
+    batch = next(iter(random_loader(client)))
+    moved = batch.to("meta", torch.float16, non_blocking=True)
+    assert (moved.matrices.device.type, moved.matrices.dtype) == ("meta", torch.float16)
+    assert (moved.regions, moved.indices) == (batch.regions, batch.indices)
+    assert (batch.matrices.device.type, batch.matrices.dtype) == ("cpu", torch.float32)
+    of_arrays = next(iter(random_loader(client, as_tensor=False)))
+    torch.testing.assert_close(of_arrays.to("cpu").matrices, batch.matrices, equal_nan=True)
+    with pytest.raises(dataclasses.FrozenInstanceError):
+        batch.regions[0].start += 1
+
+
+def test_torch_pins_a_batchs_tensors(client, monkeypatch):
+    monkeypatch.setattr(torch.Tensor, "pin_memory", torch.Tensor.double)  # pinning needs a GPU
+    batch = next(iter(random_loader(client)))
+    assert pin_memory([batch])[0].matrices.dtype == torch.float64
+
+
+@pytest.mark.parametrize("variable", ["WORLD_SIZE", "SLURM_STEP_NUM_TASKS"])
+def test_several_processes_without_a_group_are_warned_when_they_iterate(
+    client, monkeypatch, variable
+):
+    monkeypatch.setenv(variable, "2")
+    loader = random_loader(client)
+    with pytest.warns(hicserve.HicserveWarning, match=f"{variable} is 2.*init_process_group"):
+        iter(loader)
+    assert len(list(loader)) == len(list(random_loader(client, world_size=1))) == 6
+    for half in ({"world_size": 2}, {"rank": 1}):
+        loader = random_loader(client, **half)
+        with pytest.raises(errors.InvalidRequestError, match="both rank and world_size"):
+            iter(loader)
+
+
 def test_a_superseded_pass_fails_rather_than_end_early(client):
     loader = random_loader(client)
     with pytest.raises(errors.StateError, match="second loader"):
@@ -281,6 +336,42 @@ def test_the_dataset_under_each_start_method(client, reference, method, persiste
         np.testing.assert_array_equal(torch.cat(list(loader)), np.float32(expected))
         starts.add(regions[0].start)
     assert len(starts) == 2
+
+
+def test_a_subclass_of_the_dataset_has_its_overrides_applied_once(client):
+    class Item(ContactDataset):
+        def __getitem__(self, index):
+            return super().__getitem__(index) + 1
+
+    class Items(ContactDataset):
+        def __getitems__(self, indices):
+            return [item + 1 for item in super().__getitems__(indices)]
+
+    class Both(Items):
+        def __getitem__(self, index):
+            return super().__getitem__(index)
+
+    (plain,) = DataLoader(ContactDataset(client, "a", TILES[:3]), 3)
+    for kind in (Item, Items, Both):
+        dataset = kind(client, "a", TILES[:3])
+        np.testing.assert_array_equal(next(iter(DataLoader(dataset, 3))), plain + 1)
+        np.testing.assert_array_equal(dataset[1], plain[1] + 1)
+
+
+def test_a_dataset_that_is_never_told_the_epoch_warns_once(client):
+    def passes(dataset, count):
+        return [list(DataLoader(dataset, 4)) for _ in range(count)]
+
+    dataset = ContactDataset(client, "a", TILES[:6], flip=True)
+    next(iter(DataLoader(dataset, 4)))
+    passes(dataset, 1)
+    with pytest.warns(hicserve.HicserveWarning, match=r"same windows.*set_epoch") as caught:
+        passes(dataset, 3)
+    assert len(caught) == 1
+    meant = ContactDataset(client, "a", TILES[:6], flip=True)
+    meant.set_epoch(0)
+    passes(meant, 4)
+    passes(ContactDataset(client, "a", TILES[:6]), 4)
 
 
 def test_the_dataset_with_a_stateful_loader(client):

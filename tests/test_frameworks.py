@@ -1,0 +1,259 @@
+"""The loader and the dataset under Lightning and Accelerate."""
+
+import itertools
+import json
+import os
+import sys
+import textwrap
+
+import lightning as L
+import pytest
+import torch
+from accelerate import Accelerator, skip_first_batches
+from accelerate.utils import send_to_device
+from lightning.pytorch.callbacks import LambdaCallback, ModelCheckpoint
+from torch.utils.data import DataLoader, Subset
+from torchdata.stateful_dataloader import StatefulDataLoader
+
+import hicserve
+from hicserve import ContactDataset, Loader, RandomWindows
+from tests import coolers
+from tests.nginx import free_port
+from tests.servers import ROOT, environment_for, run
+
+pytestmark = [
+    pytest.mark.filterwarnings("ignore::lightning.fabric.utilities.warnings.PossibleUserWarning"),
+    pytest.mark.filterwarnings("error:Trying to infer the `batch_size`"),
+]
+
+LOOPBACK = {"GLOO_SOCKET_IFNAME": "lo", "MASTER_ADDR": "127.0.0.1"}
+WINDOWS = RandomWindows(coolers.CHROMSIZES, 300, 10, count=12)
+QUIET = {"logger": False, "enable_progress_bar": False, "enable_model_summary": False}
+
+
+def make_loader(client):
+    return Loader(client, "a", WINDOWS, 4, shuffle=False, balance=False)
+
+
+def make_dataset(client):
+    return ContactDataset(client, "a", WINDOWS, balance=False)
+
+
+def marks(batch):
+    """A number for each window, which tells it from the others."""
+    matrices = getattr(batch, "matrices", batch).double().flatten(1)
+    return (matrices @ torch.arange(matrices.shape[1]).double()).tolist()
+
+
+@pytest.fixture(scope="module")
+def epochs(client):
+    """The marks of the first three epochs, from a plain loop."""
+    loader = make_loader(client)
+    found = [[mark for batch in loader for mark in marks(batch)] for _ in range(3)]
+    assert len(set(itertools.chain(*found))) == 36
+    return found
+
+
+class Model(L.LightningModule):
+    def __init__(self):
+        super().__init__()
+        self.weight = torch.nn.Parameter(torch.zeros(()))
+        self.trained, self.validated = [], []
+
+    def training_step(self, batch):
+        self.trained += marks(batch)
+        self.seen_dtype = getattr(batch, "matrices", batch).dtype
+        loss = (self.weight - getattr(batch, "matrices", batch).mean()) ** 2
+        self.log("loss", loss, on_epoch=True)
+        return loss
+
+    def validation_step(self, batch):
+        self.validated += marks(batch)
+        self.log("validation_loss", self.weight)
+
+    def configure_optimizers(self):
+        return torch.optim.SGD(self.parameters(), lr=0.1, momentum=0.5)
+
+
+def fit(*loaders, resume=None, callbacks=(), **options):
+    model = Model()
+    saving = any(isinstance(callback, ModelCheckpoint) for callback in callbacks)
+    trainer = L.Trainer(
+        accelerator="cpu",
+        max_epochs=3,
+        callbacks=list(callbacks),
+        enable_checkpointing=saving,
+        **QUIET | options,
+    )
+    trainer.fit(model, *loaders, ckpt_path=resume)
+    return model
+
+
+SOURCES = {
+    "loader": make_loader,
+    "dataset": lambda client: DataLoader(make_dataset(client), 4),
+    "workers": lambda client: DataLoader(make_dataset(client), 4, num_workers=2, timeout=60),
+    "persistent subset": lambda client: DataLoader(
+        Subset(make_dataset(client), range(12)),
+        4,
+        num_workers=1,
+        persistent_workers=True,
+        timeout=60,
+    ),
+}
+
+
+@pytest.mark.parametrize("limit", [3, 2])
+@pytest.mark.parametrize("source", SOURCES)
+def test_lightning_trains_on_new_windows_and_validates_on_the_same(client, epochs, source, limit):
+    model = fit(SOURCES[source](client), SOURCES[source](client), limit_train_batches=limit)
+    assert model.trained == [mark for epoch in epochs for mark in epoch[: 4 * limit]]
+    assert model.validated == epochs[0][:8] + 3 * epochs[0]  # the sanity check comes first
+
+
+def test_one_dataset_trains_in_spawned_workers_and_validates(client, epochs):
+    dataset = make_dataset(client)
+    options = {"multiprocessing_context": "spawn", "persistent_workers": True, "timeout": 90}
+    regions = []
+    ask = LambdaCallback(on_train_epoch_end=lambda *_: regions.append(dataset.region(0)))
+    model = fit(
+        DataLoader(dataset, 4, num_workers=1, **options),
+        DataLoader(dataset, 4),
+        callbacks=[ask],
+        num_sanity_val_steps=0,
+    )
+    assert model.trained == list(itertools.chain(*epochs))
+    assert model.validated == 3 * epochs[0]
+    loader = make_loader(client)
+    assert regions == [list(loader)[0].regions[0] for _ in range(3)]  # noqa: RUF015
+
+
+def test_set_epoch_in_a_hook_overrules_lightning(client, epochs):
+    loader, dataset = make_loader(client), make_dataset(client)
+    for source, told in ((loader, loader), (DataLoader(dataset, 4), dataset)):
+        hook = LambdaCallback(
+            on_train_epoch_start=lambda trainer, _, told=told: told.set_epoch(
+                [0, 2, 1][trainer.current_epoch]
+            )
+        )
+        assert fit(source, callbacks=[hook]).trained == epochs[0] + epochs[2] + epochs[1]
+
+
+def test_lightning_converts_a_batchs_precision_and_can_overfit(client, epochs):
+    model = fit(make_loader(client), precision="64-true", overfit_batches=1, limit_val_batches=0)
+    assert model.seen_dtype == torch.float64
+    assert model.trained == 3 * epochs[0][:4]
+
+
+@pytest.mark.parametrize(
+    ("source", "when", "options"),
+    [
+        ("loader", {"every_n_train_steps": 1}, {}),
+        ("loader", {"every_n_train_steps": 1}, {"limit_train_batches": 2}),
+        ("loader", {}, {}),
+        ("loader", {}, {"limit_train_batches": 2, "reload_dataloaders_every_n_epochs": 1}),
+        ("loader", {"save_on_train_epoch_end": False}, {}),
+        ("workers", {}, {}),
+        ("workers", {"every_n_train_steps": 3}, {}),
+        ("stateful", {"every_n_train_steps": 4}, {}),
+    ],
+)
+def test_lightning_resumes_to_the_same_weights(client, tmp_path, source, when, options):
+    def loaders():
+        if source == "stateful":
+            return [StatefulDataLoader(make_dataset(client), 4, num_workers=1, timeout=60)]
+        return [SOURCES[source](client), make_loader(client)]
+
+    saver = ModelCheckpoint(tmp_path, "{step}", save_top_k=-1, **when)
+    straight = fit(*loaders(), callbacks=[saver], **options)
+    steps = sorted(int(path.stem.removeprefix("step=")) for path in tmp_path.iterdir())
+    steps = [step for step in steps if 4 * step < len(straight.trained)]
+    assert len(steps) >= 2
+    for step in steps:
+        resumed = fit(*loaders(), resume=tmp_path / f"step={step}.ckpt", **options)
+        assert resumed.trained == straight.trained[4 * step :], step
+        assert resumed.weight == straight.weight
+
+
+def test_accelerate_moves_a_batch(client):
+    assert send_to_device(next(iter(make_loader(client))), "meta").matrices.is_meta
+
+
+@pytest.mark.parametrize("source", ["loader", "dataset", "workers"])
+def test_accelerate_gives_new_windows_in_each_epoch(client, epochs, source):
+    loader = Accelerator(cpu=True).prepare(SOURCES[source](client))
+    next(iter(loader))
+    assert [[mark for batch in loader for mark in marks(batch)] for _ in range(3)] == epochs
+
+
+def test_accelerate_resumes_in_mid_epoch(client, epochs, tmp_path):
+    loader, resumed = make_loader(client), make_loader(client)
+    first, second = Accelerator(cpu=True), Accelerator(cpu=True)
+    first.register_for_checkpointing(loader)
+    second.register_for_checkpointing(resumed)
+    list(loader), next(iter(loader))
+    first.save_state(tmp_path)
+    second.load_state(tmp_path)
+    prepared = second.prepare(DataLoader(make_dataset(client), 4))
+    prepared.set_epoch(1)
+    for rest in (resumed, skip_first_batches(prepared, 1)):
+        assert [mark for batch in rest for mark in marks(batch)] == epochs[1][4:]
+
+
+def test_accelerate_repeating_an_epoch_after_a_break_is_warned_of(client):
+    loader = Accelerator(cpu=True).prepare(DataLoader(make_dataset(client), 4))
+    for epoch in range(4):
+        loader.set_epoch(epoch)
+        next(iter(loader))
+    with pytest.warns(hicserve.HicserveWarning, match="prepared DataLoader") as caught:
+        [next(iter(loader)) for _ in range(4)]
+    assert len(caught) == 1
+
+
+def test_loaders_built_before_the_group_give_two_ranks_disjoint_shares(client, epochs, tmp_path):
+    (tmp_path / "ranks.py").write_text(
+        textwrap.dedent("""
+            import json, os, hicserve, lightning as L, torch.distributed as dist
+            from accelerate import Accelerator
+            from tests.test_frameworks import *
+
+            class Ranked(Model):
+                def training_step(self, batch):
+                    return sum(super(Ranked, self).training_step(part) for part in batch)
+
+                def on_train_end(self):
+                    os.environ["RANK"] = str(dist.get_rank())  # as Accelerate's launcher sets it
+                    found = {"lightning": self.trained}
+                    accelerator = Accelerator(cpu=True)
+                    for name, source in zip(("loader", "dataset"), self.others):
+                        source = accelerator.prepare(source)
+                        found[name] = [m for _ in range(3) for b in source for m in marks(b)]
+                    with open(f"{dist.get_rank()}.json", "w") as file:
+                        json.dump(found, file)
+
+            def sources(client):
+                loader = Loader(client, "a", WINDOWS, 2, balance=False)
+                return [loader, DataLoader(make_dataset(client), 2, shuffle=True)]
+
+            if __name__ == "__main__":
+                client, model = hicserve.Client(os.environ["URL"]), Ranked()
+                model.others = sources(client)
+                trainer = L.Trainer(
+                    accelerator="cpu", devices=2, strategy="ddp_spawn", max_epochs=3,
+                    enable_checkpointing=False, **QUIET,
+                )
+                trainer.fit(model, sources(client))
+        """)
+    )
+    environment = environment_for(client) | LOOPBACK | {"MASTER_PORT": str(free_port())}
+    environment["PYTHONPATH"] = os.pathsep.join([*sys.path, str(ROOT)])
+    run(sys.executable, "ranks.py", cwd=tmp_path, env=environment)
+    ranks = [json.loads((tmp_path / f"{rank}.json").read_text()) for rank in range(2)]
+    for found in ranks:  # each step has two windows from the loader, then two from the dataset
+        both = torch.tensor(found.pop("lightning"), dtype=torch.float64).view(-1, 2, 2)
+        found["lightning loader"], found["lightning dataset"] = (
+            both.movedim(1, 0).flatten(1).tolist()
+        )
+    for name, (number, expected) in itertools.product(ranks[0], enumerate(epochs)):
+        shares = [found[name][6 * number : 6 * number + 6] for found in ranks]
+        assert sorted(shares[0] + shares[1]) == sorted(expected), (name, number)
