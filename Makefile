@@ -1,8 +1,12 @@
 PYTHON ?= python3
 VENV ?= .venv
 BIN = $(VENV)/bin
+ENVS = .envs
+CONDA_PYTHON ?= 3.14
+UV = $(BIN)/uv --quiet
 
-.PHONY: serve test lint bench soak
+.DELETE_ON_ERROR:
+.PHONY: serve test test-installed test-conda test-floors wheel lint bench soak
 
 # make serve [DATA=folder] [ARGS="--port 8001"]
 serve: $(VENV)/.serve
@@ -10,6 +14,18 @@ serve: $(VENV)/.serve
 
 test: $(VENV)/.dev
 	$(BIN)/pytest --numprocesses 2 --dist loadfile $(ARGS)
+
+# A short tour of the wheel on other Pythons. Add -j2 to run them side by side.
+test-installed: test-conda test-floors
+
+test-conda test-floors: test-%: $(ENVS)/%/pins.txt wheel
+	$(UV) pip install --python $(ENVS)/$* --reinstall-package hicserve $(ENVS)/wheel/*.whl \
+		--constraints $(ENVS)/$*/pins.txt
+	env -u PYTHONPATH $(ENVS)/$*/bin/python tests/end_to_end.py
+
+wheel: $(VENV)/.dev
+	rm -rf $(ENVS)/wheel
+	$(UV) build --out-dir $(ENVS)/wheel
 
 lint: $(VENV)/.dev
 	$(BIN)/ruff check .
@@ -33,3 +49,14 @@ $(VENV)/.serve: pyproject.toml | $(BIN)/python
 $(VENV)/.dev: pyproject.toml | $(BIN)/python
 	$(BIN)/python -m pip install --quiet -e ".[dev,hic,remote,dask,zarr]"
 	touch $@ $(VENV)/.serve
+
+$(ENVS)/conda/pins.txt: Makefile
+	rm -rf $(@D)
+	micromamba create --quiet --yes --prefix $(abspath $(@D)) --override-channels \
+		--channel conda-forge python=$(CONDA_PYTHON)
+	echo "# The newest of everything." > $@
+
+# The oldest Python, and the oldest version of each dependency, that pyproject.toml allows.
+$(ENVS)/floors/pins.txt: pyproject.toml | $(VENV)/.dev
+	$(UV) venv --clear --python $$($(BIN)/python tests/floors.py python) $(@D)
+	$(BIN)/python tests/floors.py > $@
