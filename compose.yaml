@@ -14,6 +14,8 @@ x-settings: &settings
   HICSERVE_TOKEN: ${HICSERVE_TOKEN:-}
   HICSERVE_WORKERS: ${HICSERVE_WORKERS:-}
   HICSERVE_CACHE_SIZE: ${HICSERVE_CACHE_SIZE:-}
+  # The image listens on all addresses, where only a list of names turns the Host check on.
+  HICSERVE_ALLOWED_HOST: '["hicserve", "nginx", "${ALLOWED_HOST:-localhost}"]'
 
 x-data: &data "${DATA:-./data}:/data:ro"
 

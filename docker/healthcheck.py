@@ -5,7 +5,9 @@ import os
 import ssl
 import sys
 
-port = int(os.environ.get("HICSERVE_PORT") or 8000)
+setting = os.environ.get("HICSERVE_PORT", "")
+# Kubernetes puts a URL here in every pod beside a service that is called hicserve.
+port = int(setting) if setting and "://" not in setting else 8000
 if os.environ.get("HICSERVE_TLS_CERT"):
     # The certificate names the outside address, not this one.
     context = ssl.create_default_context()
