@@ -15,7 +15,12 @@ def serve_privately() -> None:
     """Serve until the launching process closes our stdin, or dies."""
     parent = os.getppid()
     given = json.loads(sys.stdin.buffer.raw.readline())  # type: ignore[union-attr]
-    closed = threading.Thread(target=os.read, args=(0, 1), daemon=True)
+    # On Windows a pending read stalls all else that touches the pipe, as each new Python does
+    # with its standard input. So the pipe moves to a descriptor that nothing else knows.
+    pipe = os.dup(0)
+    with open(os.devnull, "rb") as nothing:
+        os.dup2(nothing.fileno(), 0)
+    closed = threading.Thread(target=os.read, args=(pipe, 1), daemon=True)
     closed.start()
 
     async def announce(service: Service, url: str) -> None:
