@@ -1,5 +1,6 @@
 """The command line."""
 
+import io
 import json
 import os
 import sys
@@ -37,6 +38,8 @@ Raw = Annotated[bool, typer.Option("--no-balance", help="The same as --balance f
 
 def run() -> None:
     _hide_token()
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")  # its encoding may lack a name's letters
     warnings.formatwarning = lambda message, *_, **__: f"warning: {message}\n"
     try:
         cli(prog_name="hicserve")

@@ -98,6 +98,8 @@ def _write_npy(
             os.fsync(file.fileno())
             _write_text(sidecar, json.dumps(description))
         except BaseException:
+            with contextlib.suppress(OSError):
+                file.close()  # Windows cannot remove an open file
             draft.unlink()
             raise
     draft.replace(out)

@@ -9,6 +9,7 @@ import http.client
 import importlib.util
 import io
 import os
+import shutil
 import subprocess
 import sys
 import tempfile
@@ -21,6 +22,7 @@ from hicserve import transforms as T
 
 CHROMSIZES = {"chr1": 6000, "chr2": 2000}
 MAPS = Path("maps é")
+HICSERVE = [sys.executable, "-m", "hicserve"]
 
 
 def write_map():
@@ -119,22 +121,40 @@ def check_training(client, expected):
         print("with torch: Loader and DataLoader", flush=True)
 
 
-def check_command_line(client, expected):
-    def run(*arguments):
-        command = [sys.executable, "-m", "hicserve", *map(str, arguments), "--token", client.token]
-        done = subprocess.run(command, stdin=subprocess.DEVNULL, capture_output=True, timeout=120)
-        assert done.returncode == 0, done.stderr.decode(errors="replace")
-        return done.stdout
+def check_command_line(expected):
+    shutil.copy(MAPS / "a.cool", MAPS / "Δ.cool")
+    os.environ["PYTHONIOENCODING"] = "cp1252"  # as in a pipe on Windows; it has no Δ
+    command = [*HICSERVE, "serve", MAPS, "--port", "0", "--workers", "2", "--log-level", "warning"]
+    with subprocess.Popen(command, stdin=subprocess.DEVNULL, stdout=subprocess.PIPE) as server:
+        try:
+            url = server.stdout.readline().decode().split(" at ")[1].split()[0]
+            with hicserve.Client(url, transport="npy") as client:
+                both = client.fetch_batch(["a", "Δ"], ["chr1"] * 4)
+                same(both, np.broadcast_to(expected("chr1"), both.shape))
+            check_commands(url, expected)
+        finally:
+            server.terminate()
+
+
+def check_commands(url, expected):
+    def run(*arguments, status=0):
+        done = subprocess.run(
+            [*HICSERVE, *arguments], stdin=subprocess.DEVNULL, capture_output=True, timeout=120
+        )
+        assert done.returncode == status, done.stderr.decode(errors="replace")
+        return done.stdout + done.stderr
 
     assert b"--cache-size" in run("serve", "--help")
-    assert b"weight" in run("ls", client.url)
-    run("fetch", MAPS, "a", "chr2", "--out", "one.npy")
+    assert rb"\u0394" in run("ls", url)
+    run("fetch", url, "a", "chr2", "--out", "one.npy")
     same(np.load("one.npy"), expected("chr2"))
     Path("regions.bed").write_text("chr1\t0\t400\nchr2\t100\t500\n")
     both = np.stack([expected("chr1:0-400"), expected("chr2:100-500")])[:, None]
-    export = ["export", client.url, "--regions", "regions.bed", "--out"]
+    export = ["export", url, "--samples", "a", "--regions", "regions.bed", "--out"]
     run(*export, "both.npy")
     same(np.load("both.npy"), both)
+    too_large = ["--dtype", "float16", "--transform", '[{"step": "scale", "factor": 1e12}]']
+    assert b"float16" in run(*export, "failed.npy", *too_large, status=1)
     written = {MAPS.name, "one.npy", "regions.bed", "both.npy", "both.npy.json"}
     if importlib.util.find_spec("zarr"):
         import zarr
@@ -149,11 +169,13 @@ def check_command_line(client, expected):
 
 def tour():
     expected = write_map()
-    with hicserve.launch(MAPS, workers=2) as client:
-        for check in (check_transports, check_other_results, check_training, check_command_line):
+    with hicserve.launch(MAPS, workers=1) as client:
+        for check in (check_transports, check_other_results, check_training):
             check(client, expected)
             print("passed:", check.__name__.removeprefix("check_"), flush=True)
     assert os.listdir(MAPS) == ["a.cool"]
+    check_command_line(expected)
+    print("passed: command_line", flush=True)
 
 
 def abandon():
@@ -168,9 +190,11 @@ def main():
     print("Python", sys.version, "with", Path(hicserve.__file__).parent, flush=True)
     with tempfile.TemporaryDirectory() as work, tempfile.TemporaryDirectory() as temporary:
         variables = os.environ | dict.fromkeys(("TMPDIR", "TEMP", "TMP"), temporary)
+        # A fresh install has no bytecode, and each of a dozen processes would compile it again.
+        variables.pop("PYTHONDONTWRITEBYTECODE", None)
         for part in ("tour", "abandon"):
             command = [sys.executable, os.path.abspath(__file__), part]
-            # The pipe ends only when the server and its workers, which inherit it, are gone.
+            # The pipe ends only when the servers, which inherit it, are gone.
             done = subprocess.run(
                 command, cwd=work, env=variables, stderr=subprocess.PIPE, timeout=600
             )
