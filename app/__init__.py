@@ -1,1 +1,1 @@
-"""The front end and the command line. Internal: its routes and flags are the interface."""
+"""The front end. Internal: its routes and flags are the interface."""

@@ -5,7 +5,7 @@ import logging
 import shlex
 from urllib.parse import urlencode
 
-from hicserve.app.listing import list_samples
+from hicserve.app.catalog.listing import list_samples
 from hicserve.app.service import Service
 from hicserve.errors import HicserveError
 

@@ -18,7 +18,7 @@ def ensure_demo() -> Path:
     try:
         folder.parent.mkdir(parents=True, exist_ok=True)
         with tempfile.TemporaryDirectory(dir=folder.parent) as draft:
-            command = [sys.executable, "-P", "-m", "hicserve.workers.synthetic", f"{draft}/demo"]
+            command = [sys.executable, "-P", "-m", "hicserve.workers.demo.maps", f"{draft}/demo"]
             subprocess.run(command, check=True, stdin=subprocess.DEVNULL, stdout=subprocess.DEVNULL)
             Path(draft, "demo").rename(folder)
     except (OSError, subprocess.CalledProcessError) as error:

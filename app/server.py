@@ -12,13 +12,13 @@ from collections.abc import Awaitable, Callable, Iterator
 import uvicorn
 
 from hicserve.app import logs
+from hicserve.app.catalog.discovery import Scanner
 from hicserve.app.demo import ensure_demo
-from hicserve.app.discovery import Scanner
+from hicserve.app.dispatch.pool import Pool
 from hicserve.app.service import Service
 from hicserve.app.settings import Settings, is_loopback
 from hicserve.errors import StartupError
 from hicserve.workers.main import WorkerSettings
-from hicserve.workers.pool import Pool
 
 logger = logging.getLogger("hicserve")
 
@@ -95,7 +95,7 @@ async def _run(
 
 def _configure(service: Service) -> uvicorn.Config:
     # FastAPI is imported here, while the workers load.
-    from hicserve.app.api import create_app
+    from hicserve.app.http.api import create_app
 
     settings = service.settings
     if settings.token is None and not is_loopback(settings.host):

@@ -4,17 +4,17 @@ import asyncio
 from collections.abc import Callable
 from typing import TypeVar
 
-from hicserve.app.budgets import Budget
-from hicserve.app.catalog import Catalog
-from hicserve.app.discovery import Scanner
-from hicserve.app.expected import ExpectedStore
-from hicserve.app.handover import Handover
-from hicserve.app.routing import Router
+from hicserve._memory.lru import Lru
+from hicserve.app.catalog.catalog import Catalog
+from hicserve.app.catalog.discovery import Scanner
+from hicserve.app.delivery.segment_socket import Handover
+from hicserve.app.delivery.stream_buffers import Staging
+from hicserve.app.dispatch.budgets import Budget
+from hicserve.app.dispatch.pool import Pool
+from hicserve.app.dispatch.routing import Router
+from hicserve.app.planning.expected import ExpectedStore
 from hicserve.app.settings import Settings
-from hicserve.app.staging import Staging
 from hicserve.errors import HicserveError
-from hicserve.workers.lru import Lru
-from hicserve.workers.pool import Pool
 
 Value = TypeVar("Value")
 

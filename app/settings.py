@@ -9,9 +9,9 @@ from typing import Annotated, Any, Literal, Self
 from pydantic import BeforeValidator, Field, SecretStr, ValidationError, model_validator
 from pydantic_settings import BaseSettings, NoDecode, SettingsConfigDict
 
-from hicserve._problems import explain
-from hicserve._units import parse_bytes
-from hicserve.app import allotment
+from hicserve import _limits
+from hicserve._genome.units import parse_bytes
+from hicserve._wire.problems import explain
 from hicserve.errors import InvalidRequestError
 
 _MOST_DEFAULT_WORKERS = 32
@@ -32,7 +32,7 @@ def _as_list(value: Any) -> Any:
 
 
 def _default_cache() -> int:
-    return min(4 * 10**9, (allotment.memory_limit() or 2**63) // 2)
+    return min(4 * 10**9, (_limits.memory_limit() or 2**63) // 2)
 
 
 Bytes = Annotated[int, BeforeValidator(parse_bytes)]
@@ -55,7 +55,7 @@ class Settings(BaseSettings):
     host: str = _setting("127.0.0.1", "The address to listen on.")
     port: int = _setting(8000, "The port; 0 picks a free one.", ge=0, le=65535)
     workers: int = Field(
-        default_factory=lambda: min(allotment.cpu_count(), _MOST_DEFAULT_WORKERS),
+        default_factory=lambda: min(_limits.cpu_count(), _MOST_DEFAULT_WORKERS),
         description="Worker processes. Default: one for each usable CPU, at most 32.",
         ge=1,
         le=1024,

@@ -4,15 +4,15 @@ The names below, with those in `hicserve.errors` and `hicserve.transforms`, are 
 """
 
 from hicserve import errors, transforms
-from hicserve._client import Client
-from hicserve._dataset import ContactDataset
-from hicserve._launch import launch
-from hicserve._loader import Batch, Loader
+from hicserve._client.client import Client
+from hicserve._client.launch import launch
+from hicserve._genome.regions import Region, RegionPair
 from hicserve._region_files import read_regions
-from hicserve._regions import Region, RegionPair
-from hicserve._samplers import BandTiles, RandomWindows, TiledWindows
+from hicserve._training.dataset import ContactDataset
+from hicserve._training.loader import Batch, Loader
+from hicserve._training.samplers import BandTiles, RandomWindows, TiledWindows
 from hicserve._version import __version__
-from hicserve._wire import SampleInfo
+from hicserve._wire.replies import SampleInfo
 from hicserve.errors import HicserveError, HicserveWarning
 
 __all__ = [

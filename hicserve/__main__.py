@@ -6,11 +6,11 @@ import sys
 def main() -> None:
     # Spawned workers import this module too, so it loads nothing until it is called.
     if sys.argv[1:] == ["_private"]:
-        from hicserve.app.private import serve_privately
+        from hicserve.app.launched import serve_privately
 
         serve_privately()
     else:
-        from hicserve.app.cli import run
+        from hicserve._cli.commands import run
 
         run()
 

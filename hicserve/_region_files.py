@@ -4,9 +4,9 @@ import os
 from collections.abc import Iterable
 from typing import Any
 
-from hicserve._problems import choices, quote
+from hicserve._genome.regions import Region, RegionPair
+from hicserve._messages import choices, quote
 from hicserve._region_tables import Layout, Row, Table, frame_table, position, text_table
-from hicserve._regions import Region, RegionPair
 from hicserve.errors import InvalidRequestError, TableError
 
 _STRANDS = {"+": "+", "-": "-", "\N{MINUS SIGN}": "-", ".": "+", "*": "+", "": "+"}

@@ -5,9 +5,9 @@ import re
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
-from hicserve._problems import quote
+from hicserve._genome.units import parse_bp
+from hicserve._messages import quote
 from hicserve._tables import read_lines, split_line
-from hicserve._units import parse_bp
 from hicserve.errors import InvalidRequestError, TableError
 
 _DELIMITERS = ("\t", ";", ",", "|", None)

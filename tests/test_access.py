@@ -12,8 +12,7 @@ import sys
 import pytest
 
 import hicserve
-from hicserve import errors
-from hicserve.app import allotment
+from hicserve import _limits, errors
 from tests.servers import Served, eventually, front_end, metrics, request, run, script, workers
 
 MATRIX = "/v1/matrix?sample=a&region=chrM"
@@ -249,5 +248,5 @@ def test_defaults_follow_the_cgroup(tmp_path, membership, files):
     for name, text in (files | {"membership": membership}).items():
         (tmp_path / name).parent.mkdir(parents=True, exist_ok=True)
         (tmp_path / name).write_text(text)
-    assert allotment.cpu_count(tmp_path, tmp_path / "membership") == 1
-    assert allotment.memory_limit(tmp_path, tmp_path / "membership") == 1000
+    assert _limits.cpu_count(tmp_path, tmp_path / "membership") == 1
+    assert _limits.memory_limit(tmp_path, tmp_path / "membership") == 1000

@@ -14,7 +14,7 @@ import pytest
 import hicserve
 from hicserve import HicserveWarning, errors
 from hicserve import transforms as T
-from hicserve.app.sheet import read_sheet
+from hicserve.app.catalog.sheet import read_sheet
 from tests import coolers
 from tests.coolers import small_tables, write
 from tests.servers import cli, eventually, request, workers

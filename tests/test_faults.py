@@ -14,7 +14,8 @@ import pytest
 
 import hicserve
 from benchmarks.soak import soak
-from hicserve import _npy, errors
+from hicserve import errors
+from hicserve._wire import npy
 from tests import coolers
 from tests.servers import (
     Served,
@@ -204,7 +205,7 @@ def impostor(answer):
 
 WHOLE = (
     b'{"shape": [1, 1, 2, 2], "dtype": "float32", "warnings": []}\n'
-    + _npy.header((1, 1, 2, 2), "float32")
+    + npy.header((1, 1, 2, 2), "float32")
     + bytes(16)
 )
 

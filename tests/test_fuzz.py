@@ -11,8 +11,9 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import hicserve
-from hicserve import Region, _npy, errors
-from hicserve._chromosomes import Chromosomes
+from hicserve import Region, errors
+from hicserve._genome.chromosomes import Chromosomes
+from hicserve._wire import npy
 from tests.servers import request, run
 
 PIECES = [*':-,.\t ;"\nek#+٣\0', "chr1", "HLA:01", "Mb", "0", "12", "000", "9" * 30, "start", "end"]
@@ -43,11 +44,11 @@ def test_a_bed_file_is_refused_or_keeps_its_untouched_lines(tmp_path, noise, pla
 @settings(max_examples=300)
 @given(place=st.integers(0, 151), noise=st.binary(max_size=3), cut=st.booleans())
 def test_an_npy_stream_is_refused_or_read_as_numpy_does(place, noise, cut):
-    data = _npy.header((2, 3), "int32") + np.arange(6, dtype=np.int32).tobytes()
+    data = npy.header((2, 3), "int32") + np.arange(6, dtype=np.int32).tobytes()
     data = data[:place] + noise + (b"" if cut else data[place + len(noise) :])
     array = np.empty((2, 3), np.int32)
     try:
-        _npy.read_into(io.BytesIO(data), array)
+        npy.read_into(io.BytesIO(data), array)
     except errors.UnavailableError:
         return
     np.testing.assert_array_equal(array, np.load(io.BytesIO(data)))

@@ -139,7 +139,7 @@ def test_a_rewrite_behind_a_stale_nfs_attribute_cache_is_never_mixed_in(tmp_path
 
 @pytest.mark.parametrize("chunks", [100, 5000])
 def test_an_hdf5_without_chunk_iter(tmp_path, chunks):
-    from hicserve.workers.readers.chunks import Chunks
+    from hicserve.workers.readers.cooler.chunks import Chunks
 
     class OldHandle:
         def __getattr__(self, name):

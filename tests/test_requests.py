@@ -8,7 +8,7 @@ import pytest
 
 import hicserve
 from hicserve import errors
-from hicserve._options import OptionArguments, Options
+from hicserve._wire.options import OptionArguments, Options
 from tests.servers import request
 
 

@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 from hicserve import BandTiles, Loader, RandomWindows, Region, TiledWindows, errors
-from hicserve._draws import shuffled
+from hicserve._training.random_numbers import shuffled
 from tests import coolers
 
 SIZES = {"chr1": 1005, "chr2": 400, "chrM": 50}

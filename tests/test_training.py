@@ -21,7 +21,7 @@ from torchdata.stateful_dataloader import StatefulDataLoader
 
 import hicserve
 from hicserve import ContactDataset, Loader, RandomWindows, Region, errors
-from hicserve._schedule import Schedule
+from hicserve._training.schedule import Schedule
 from tests import coolers
 from tests.nginx import free_port
 from tests.servers import ROOT, environment_for, eventually, front_end, metrics, run, script

@@ -1,1 +1,1 @@
-"""The worker processes, and the pool that runs them. Internal: nothing here is public."""
+"""A worker process. Internal: nothing here is public."""

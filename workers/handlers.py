@@ -7,13 +7,13 @@ from typing import Any
 import numpy as np
 import pydantic_core
 
+from hicserve._arrays import Array, Floats, Ints
+from hicserve._genome.bins import Bins
 from hicserve.errors import HicserveError, LimitError, WorkerError
-from hicserve.workers import jobs
-from hicserve.workers.arrays import Array, Floats, Ints
-from hicserve.workers.bins import Bins
-from hicserve.workers.records import FileVersion, Overview, Survey
-from hicserve.workers.values import convert, write_share
-from hicserve.workers.windows import Window, stored_rows
+from hicserve.workers.matrix.values import convert, write_share
+from hicserve.workers.protocol import jobs
+from hicserve.workers.protocol.files import FileVersion, Overview, Survey
+from hicserve.workers.protocol.windows import Window, stored_rows
 from hicserve.workers.workbench import Workbench
 
 logger = logging.getLogger("hicserve")
@@ -111,7 +111,7 @@ def _encode_json(job: jobs.EncodeJson, bench: Workbench) -> bytes:
 
 @_handle.register
 def _draw_heatmap(job: jobs.DrawHeatmap, bench: Workbench) -> bytes:
-    from hicserve.workers.heatmap import draw
+    from hicserve.workers.encoders.heatmap import draw
 
     steps = [step for step, _ in job.recipe.steps]
     return draw(_evaluate(bench, job.recipe, job.window), steps, job.scale, job.vmin, job.vmax)
@@ -119,14 +119,14 @@ def _draw_heatmap(job: jobs.DrawHeatmap, bench: Workbench) -> bytes:
 
 @_handle.register
 def _read_sparse(job: jobs.ReadSparse, bench: Workbench) -> bytes:
-    from hicserve.workers.sparse import read_npz
+    from hicserve.workers.encoders.sparse import read_npz
 
     return read_npz(bench, job)
 
 
 @_handle.register
 def _draw_tile(job: jobs.DrawTile, bench: Workbench) -> bytes:
-    from hicserve.workers.higlass import draw_tile
+    from hicserve.workers.encoders.higlass import draw_tile
 
     return draw_tile(bench, job)
 
@@ -136,7 +136,7 @@ def _draw_tile(job: jobs.DrawTile, bench: Workbench) -> bytes:
 @_handle.register(jobs.CountValid)
 @_handle.register(jobs.SumDiagonals)
 def _scan(job: jobs.ViewJob[Any], bench: Workbench) -> Any:
-    from hicserve.workers.scans import scan
+    from hicserve.workers.matrix.sums import scan
 
     bench.library.use(job.view.sample, job.view.file)
     return scan(job, bench.library)

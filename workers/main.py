@@ -10,9 +10,9 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 from hicserve.errors import StartupError
-from hicserve.workers import channel
-from hicserve.workers.jobs import Forget, Reply, SegmentRef
 from hicserve.workers.mappings import Mappings
+from hicserve.workers.protocol import channel
+from hicserve.workers.protocol.jobs import Forget, Reply, SegmentRef
 
 _PR_SET_PDEATHSIG = 1
 _TIDY_AFTER = 10.0

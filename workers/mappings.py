@@ -6,9 +6,9 @@ import socket
 
 import numpy as np
 
+from hicserve._arrays import Array
 from hicserve.errors import SharedMemoryError
-from hicserve.workers.arrays import Array
-from hicserve.workers.jobs import SegmentRef
+from hicserve.workers.protocol.jobs import SegmentRef
 
 # Where sockets carry no descriptors, as on Windows, memory is shared by a tag.
 PASSES_DESCRIPTORS = hasattr(socket, "SCM_RIGHTS")

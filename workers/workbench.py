@@ -2,13 +2,13 @@
 
 import numpy as np
 
-from hicserve.workers.cache import BlockCache
-from hicserve.workers.counts import CountReader
-from hicserve.workers.library import Library
-from hicserve.workers.lru import Lru
+from hicserve._memory.lru import Lru
 from hicserve.workers.main import WorkerSettings
 from hicserve.workers.mappings import Mappings
+from hicserve.workers.matrix.cache import BlockCache
+from hicserve.workers.matrix.cached import CountReader
 from hicserve.workers.readers.interface import Resources
+from hicserve.workers.readers.open_files import Library
 
 _RECENT_CHUNKS = 4 << 20
 

@@ -1,12 +1,12 @@
 """Choosing the reader for a file."""
 
 from hicserve.errors import UnreadableFileError
-from hicserve.workers.readers.cooler_file import CoolerFile
+from hicserve.workers.protocol.files import FileVersion, is_remote
+from hicserve.workers.protocol.signatures import sniff
+from hicserve.workers.readers.cooler.file import CoolerFile
 from hicserve.workers.readers.hic_file import HicFile
 from hicserve.workers.readers.interface import ContactFile, Resources
 from hicserve.workers.readers.remote import RemoteFile
-from hicserve.workers.readers.signatures import sniff
-from hicserve.workers.records import FileVersion, is_remote
 
 
 def open_file(version: FileVersion, resources: Resources) -> ContactFile:

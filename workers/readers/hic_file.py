@@ -5,13 +5,13 @@ from collections.abc import Iterator
 
 import numpy as np
 
+from hicserve._arrays import Floats
 from hicserve._extras import require
+from hicserve._genome.bins import Bins
 from hicserve.errors import UnreadableFileError, WeightError
-from hicserve.workers.arrays import Floats
-from hicserve.workers.bins import Bins
+from hicserve.workers.protocol.files import Level, Overview, Survey
+from hicserve.workers.protocol.windows import Rect
 from hicserve.workers.readers.interface import Rows
-from hicserve.workers.records import Level, Overview, Survey
-from hicserve.workers.windows import Rect
 
 _ROWS_AT_ONCE = 2048
 

@@ -4,11 +4,11 @@ from collections.abc import Hashable, Iterator
 from dataclasses import dataclass
 from typing import NamedTuple, Protocol
 
-from hicserve.workers.arrays import Array, Floats, Ints
-from hicserve.workers.bins import Bins
-from hicserve.workers.lru import Lru
-from hicserve.workers.records import Overview, Survey
-from hicserve.workers.windows import Rect
+from hicserve._arrays import Array, Floats, Ints
+from hicserve._genome.bins import Bins
+from hicserve._memory.lru import Lru
+from hicserve.workers.protocol.files import Overview, Survey
+from hicserve.workers.protocol.windows import Rect
 
 
 class Rows(NamedTuple):

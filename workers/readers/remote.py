@@ -9,10 +9,10 @@ from collections.abc import Callable
 from typing import Any, TypeVar
 
 from hicserve._extras import require
+from hicserve._memory.lru import Lru
 from hicserve.errors import FileChangedError, RemoteFileError, UnreadableFileError
-from hicserve.workers.lru import Lru
+from hicserve.workers.protocol.files import FileVersion
 from hicserve.workers.readers.interface import Resources
-from hicserve.workers.records import FileVersion
 
 Outcome = TypeVar("Outcome")
 

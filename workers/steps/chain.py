@@ -6,13 +6,13 @@ from typing import Any
 
 import numpy as np
 
+from hicserve._arrays import Array, Floats, Ints
 from hicserve.errors import TransformError
 from hicserve.transforms import Step
-from hicserve.workers import kernels
-from hicserve.workers.arrays import Array, Floats, Ints
-from hicserve.workers.jobs import Recipe
-from hicserve.workers.values import read_layers
-from hicserve.workers.windows import Window
+from hicserve.workers.matrix import kernels
+from hicserve.workers.matrix.values import read_layers
+from hicserve.workers.protocol.jobs import Recipe
+from hicserve.workers.protocol.windows import Window
 from hicserve.workers.workbench import Workbench
 
 

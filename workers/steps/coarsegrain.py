@@ -3,7 +3,7 @@
 import numpy as np
 
 from hicserve import transforms
-from hicserve.workers.arrays import Array, Floats
+from hicserve._arrays import Array, Floats
 from hicserve.workers.jit import for_counts, kernel
 from hicserve.workers.steps.chain import Canvas, apply
 

@@ -3,7 +3,7 @@
 import numpy as np
 
 from hicserve import transforms
-from hicserve.workers.arrays import Floats
+from hicserve._arrays import Floats
 from hicserve.workers.jit import kernel
 from hicserve.workers.steps.chain import Canvas, apply
 

@@ -5,7 +5,7 @@ import math
 import numpy as np
 
 from hicserve import transforms
-from hicserve.workers.arrays import Floats, Ints
+from hicserve._arrays import Floats, Ints
 from hicserve.workers.jit import kernel
 from hicserve.workers.steps.chain import Canvas, apply
 

@@ -5,8 +5,8 @@ import math
 import numpy as np
 
 from hicserve import transforms
+from hicserve._arrays import Floats, Ints
 from hicserve.errors import TransformError
-from hicserve.workers.arrays import Floats, Ints
 from hicserve.workers.jit import kernel
 from hicserve.workers.steps.chain import Canvas, apply
 

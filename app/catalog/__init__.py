@@ -1,0 +1,1 @@
+"""Finding the files, naming their samples, and knowing what each holds."""

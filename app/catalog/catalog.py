@@ -1,0 +1,183 @@
+"""From names to samples, kept current as files come, go and change."""
+
+import asyncio
+import time
+from collections.abc import Awaitable, Callable, Iterable
+from typing import TypeVar
+
+from hicserve._messages import choices, quote
+from hicserve.app.catalog.discovery import Entry, Listing, Scanner, normal
+from hicserve.app.catalog.samples import KnownFile, Sample
+from hicserve.app.catalog.stable_versions import is_at_rest, settled_version
+from hicserve.app.dispatch.pool import Pool
+from hicserve.app.dispatch.tasks import Memo, gather
+from hicserve.errors import (
+    AmbiguousSampleError,
+    FileChangedError,
+    UnavailableError,
+    UnknownSampleError,
+    UnreadableFileError,
+)
+from hicserve.workers.protocol.files import FileVersion, is_remote
+from hicserve.workers.protocol.jobs import StatRemote
+
+Value = TypeVar("Value")
+
+# Requests start a scan in the background after this long, and wait for one after twice that.
+# An idle server never scans, and a slow file system is scanned less often.
+_RESCAN = 0.75
+_SCAN_SHARE = 0.1
+_REMOTE_RECHECK = 1.5
+_ATTEMPTS = 4
+
+
+class Catalog:
+    def __init__(self, scanner: Scanner, pool: Pool, patience: float) -> None:
+        self._scanner = scanner
+        self._pool = pool
+        self._patience = patience
+        self._listing = Listing()
+        self._scanned = float("-inf")
+        self._interval = _RESCAN
+        self._scan: asyncio.Task[None] | None = None
+        self._files: dict[str, KnownFile] = {}
+        self._opening = Memo()
+        self._resolved: dict[str, Sample] = {}
+
+    async def entries(self) -> list[Entry]:
+        await self._refresh(self._interval / 4)
+        return self._listing.entries
+
+    async def sample(self, name: str) -> Sample:
+        return (await self.samples([name]))[name]
+
+    async def samples(self, names: Iterable[str]) -> dict[str, Sample]:
+        await self._refresh(2 * self._interval)
+        found = {name: self._resolved.get(name) for name in names}
+        stale = [
+            name for name, sample in found.items() if not (sample and self._holds(sample.file))
+        ]
+        if stale:
+            found.update(zip(stale, await gather(map(self._resolve, stale)), strict=True))
+        return {name: sample for name, sample in found.items() if sample}
+
+    async def steadily(self, attempt: Callable[[], Awaitable[Value]]) -> Value:
+        """Run a request again if a file changed under it, so that it sees one version of each."""
+        for _ in range(_ATTEMPTS - 1):
+            try:
+                return await attempt()
+            except FileChangedError:
+                await self.recheck()
+        return await attempt()
+
+    async def recheck(self) -> None:
+        """Look at all files again, now."""
+        for known in self._files.values():
+            known.checked = float("-inf")
+        await self._refresh(0)
+
+    async def file(self, entry: Entry) -> KnownFile:
+        known = self._files.get(entry.location)
+        if known is not None and self._holds(known):
+            return known
+        try:
+            return await self._opening.get(entry.location, lambda: self._open(entry))
+        finally:
+            self._opening.forget(entry.location)
+
+    async def member(self, entry: Entry, member: str) -> Sample:
+        """The file's own sample, or the cell or group named `member`."""
+        known = await self.file(entry)
+        survey = await known.survey(entry)
+        name = entry.name_of(member)
+        if member not in survey.members:
+            names = [entry.name_of(cell) for cell in survey.members]
+            raise UnknownSampleError(f"No sample {quote(name)}. {choices(names, name)}")
+        overview = await known.overview(name, survey.members[member])
+        return Sample(name, survey.format, entry, known, overview)
+
+    def _holds(self, known: KnownFile) -> bool:
+        location = known.version.location
+        if self._files.get(location) is not known:
+            return False
+        return not is_remote(location) or time.monotonic() - known.checked < _REMOTE_RECHECK
+
+    async def _open(self, entry: Entry) -> KnownFile:
+        location = entry.location
+        version = self._listing.versions.get(location)
+        if is_remote(location):
+            job = StatRemote(entry.name, FileVersion(location, location, "", 0), "/")
+            version = await self._pool.run_one(job)
+        elif version is None or not is_at_rest(version):
+            try:
+                version = await self._blocking(lambda: settled_version(location, entry.name))
+            except UnavailableError:
+                raise
+            except OSError as error:
+                raise UnreadableFileError(
+                    f"Sample {entry.name!r} cannot be read: {error.strerror}. Check its path."
+                ) from None
+        known = self._files.get(location)
+        if known is None or known.version != version:
+            known = self._files[location] = KnownFile(version, self._pool)
+        known.checked = time.monotonic()
+        return known
+
+    async def _resolve(self, name: str) -> Sample:
+        found = self._find(name)
+        if found is None:
+            await self._refresh(self._interval / 4)
+            found = self._find(name)
+        if found is None:
+            names = [entry.name for entry in self._listing.entries]
+            raise UnknownSampleError(f"No sample {quote(name)}. {choices(names, name)}")
+        listing = self._listing
+        sample = await self.member(*found)
+        if listing.by_name is self._listing.by_name:
+            self._resolved[name] = sample
+        return sample
+
+    def _find(self, name: str) -> tuple[Entry, str] | None:
+        """The entry with the longest name that `name` starts with, and the rest of `name`."""
+        parts = name[:4096].split("/")
+        for cut in range(len(parts), 0, -1):
+            prefix = normal("/".join(parts[:cut]))
+            entries = self._listing.by_name.get(prefix, [])
+            if len(entries) > 1:
+                names = [entry.name for entry in entries]
+                raise AmbiguousSampleError(f"Several files are named {prefix!r}. {choices(names)}")
+            if entries:
+                return entries[0], "/".join(parts[cut:])
+        return None
+
+    async def _refresh(self, max_age: float) -> None:
+        """Return once the listing is from a scan that began at most `max_age` seconds ago."""
+        oldest = time.monotonic() - max_age
+        while True:
+            due = self._scanned < max(oldest, time.monotonic() - self._interval)
+            if due and (self._scan is None or self._scan.done()):
+                self._scan = asyncio.create_task(self._rescan())
+            if self._scanned >= oldest or self._scan is None:
+                return
+            if not (await asyncio.wait([self._scan], timeout=self._patience))[0]:
+                raise UnavailableError("The served folders do not answer. Check their storage.")
+            self._scan.result()
+
+    async def _rescan(self) -> None:
+        started = time.monotonic()
+        listing = await asyncio.to_thread(self._scanner.scan)
+        if listing.entries == self._listing.entries:
+            listing.entries, listing.by_name = self._listing.entries, self._listing.by_name
+        else:
+            self._resolved.clear()
+        self._listing, self._scanned = listing, started
+        self._interval = max(_RESCAN, (time.monotonic() - started) / _SCAN_SHARE)
+        for location, known in list(self._files.items()):
+            if not is_remote(location) and listing.versions.get(location) != known.version:
+                del self._files[location]
+
+    async def _blocking(self, call: Callable[[], Value]) -> Value:
+        try:
+            return await asyncio.wait_for(asyncio.to_thread(call), self._patience + 5)
+        except TimeoutError:
+            raise UnavailableError("A served file does not answer. Check its storage.") from None

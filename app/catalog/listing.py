@@ -1,0 +1,129 @@
+"""Describing samples: the paged listing, and one sample in full."""
+
+from hicserve._wire.replies import MaskedRegions, SampleInfo, SamplePage, SampleSummary
+from hicserve._wire.requests import MaskRequest
+from hicserve.app.catalog.catalog import Catalog
+from hicserve.app.catalog.discovery import Entry, normal
+from hicserve.app.catalog.samples import Sample
+from hicserve.app.dispatch.tasks import gather
+from hicserve.app.service import Service
+from hicserve.errors import HicserveError, UnreadableFileError
+from hicserve.workers.protocol.files import is_remote
+from hicserve.workers.protocol.jobs import AddUp, FindMasked
+
+_FILES_AT_ONCE = 64
+# Without a stored sum, a sample is added up only if its coarsest level has no more bins than this.
+_SUMMABLE_BINS = 40_000
+
+
+async def list_samples(
+    catalog: Catalog, offset: int, limit: int, search: str, brief: bool
+) -> SamplePage:
+    """One page. Files beyond it are not opened, nor are cells if it is `brief`."""
+    entries, wanted = await catalog.entries(), normal(search).casefold()
+    rows: list[tuple[Entry, str, SampleSummary | str]] = []
+    for start in range(0, len(entries), _FILES_AT_ONCE):
+        if len(rows) > offset + limit:
+            break
+        some = entries[start : start + _FILES_AT_ONCE]
+        surveys = await gather(_members(catalog, entry) for entry in some)
+        for entry, members in zip(some, surveys, strict=True):
+            label = " ".join((*entry.metadata.values(), entry.name))
+            rows += [
+                (entry, member, found)
+                for member, found in members
+                if wanted in f"{label}/{member}".casefold()
+            ]
+    page = rows[offset : offset + limit]
+    if brief:
+        summaries = [_summarise_briefly(*row) for row in page]
+    else:
+        summaries = await gather(_summarise(catalog, *row) for row in page)
+    more = len(rows) > offset + limit
+    return SamplePage(samples=summaries, next_offset=offset + limit if more else None)
+
+
+async def _members(catalog: Catalog, entry: Entry) -> list[tuple[str, SampleSummary | str]]:
+    """Each member with its format, or the file alone with the reason it has none."""
+    try:
+        survey = await catalog.steadily(lambda: _survey(catalog, entry))
+    except HicserveError as error:
+        return [("", _unreadable(entry, entry.name, error))]
+    return survey
+
+
+async def _survey(catalog: Catalog, entry: Entry) -> list[tuple[str, SampleSummary | str]]:
+    survey = await (await catalog.file(entry)).survey(entry)
+    return [(member, survey.format) for member in survey.members]
+
+
+def _summarise_briefly(entry: Entry, member: str, found: SampleSummary | str) -> SampleSummary:
+    if isinstance(found, SampleSummary):
+        return found
+    name = entry.name_of(member)
+    return SampleSummary(name=name, format=found, metadata=entry.metadata)
+
+
+async def _summarise(
+    catalog: Catalog, entry: Entry, member: str, found: SampleSummary | str
+) -> SampleSummary:
+    summary = _summarise_briefly(entry, member, found)
+    if summary.readable:
+        try:
+            sample = await catalog.steadily(lambda: catalog.member(entry, member))
+        except HicserveError as error:
+            return _unreadable(entry, summary.name, error)
+        summary.assembly, summary.resolutions = sample.overview.assembly, sample.resolutions
+        summary.weights, summary.problems = sample.weights, sample.problems
+    return summary
+
+
+def _unreadable(entry: Entry, name: str, error: HicserveError) -> SampleSummary:
+    return SampleSummary(name=name, metadata=entry.metadata, readable=False, problems=[str(error)])
+
+
+async def describe_sample(service: Service, name: str) -> SampleInfo:
+    sample = await service.catalog.sample(name)
+    levels = sample.overview.levels.values()
+    warnings = sample.problems
+    total = sample.overview.total
+    if total is None:
+        try:
+            total = await _add_up(service, sample)
+        except UnreadableFileError as error:
+            warnings.append(str(error))
+    return SampleInfo(
+        name=sample.name,
+        format=sample.format,
+        assembly=sample.overview.assembly,
+        resolutions=sample.resolutions,
+        chromsizes=(await sample.bins(sample.coarsest)).chromsizes,
+        weights=sample.weights,
+        fields=sorted({field for level in levels for field in level.fields}),
+        total_count=total,
+        metadata=sample.entry.metadata,
+        warnings=warnings,
+    )
+
+
+async def _add_up(service: Service, sample: Sample) -> int | float | None:
+    level = sample.coarsest
+    remote = is_remote(sample.entry.location)
+    if level.n_bins > _SUMMABLE_BINS or "count" not in level.fields or remote:
+        return None
+    job = AddUp(sample.view(level, balance=False))
+    return await sample.file.memo.get(("total", level.group), lambda: service.pool.run_one(job))
+
+
+async def find_masked(service: Service, request: MaskRequest) -> MaskedRegions:
+    sample = await service.catalog.sample(request.sample)
+    level = sample.level(request.resolution)
+    runs = await service.pool.run_one(FindMasked(sample.view(level, request.weight)))
+    bins = await sample.bins(level)
+
+    def by_chromosome() -> MaskedRegions:
+        parts = (part for run in runs.tolist() for part in bins.by_chromosome(*run))
+        names = bins.chromosomes.names
+        return MaskedRegions(regions=[(names[part[0]], *bins.span(*part)) for part in parts])
+
+    return await service.compute(len(runs), by_chromosome)

@@ -1,0 +1,118 @@
+"""What the front end knows of one version of a file. Workers find it out, once."""
+
+import time
+import weakref
+from dataclasses import dataclass
+
+from hicserve._genome.bins import Bins
+from hicserve._messages import choices, quote
+from hicserve.app.catalog.discovery import Entry
+from hicserve.app.dispatch.pool import Pool
+from hicserve.app.dispatch.tasks import Memo
+from hicserve.errors import FieldError, ResolutionError, UnreadableFileError, WeightError
+from hicserve.workers.protocol import jobs
+from hicserve.workers.protocol.files import FileVersion, Level, Overview, Survey
+from hicserve.workers.protocol.windows import View
+
+# Equal bin tables are one object, so that a batch resolves each region once for all samples.
+_SHARED_BINS: weakref.WeakValueDictionary[bytes, Bins] = weakref.WeakValueDictionary()
+
+
+class KnownFile:
+    """Everything here is dropped when the file changes."""
+
+    def __init__(self, version: FileVersion, pool: Pool) -> None:
+        self.version = version
+        self.checked = time.monotonic()
+        self.memo = Memo()
+        self.tables: dict[bytes, Bins] = {}
+        self._pool = pool
+
+    async def survey(self, entry: Entry) -> Survey:
+        job = jobs.SurveyFile(entry.name, self.version, entry.group)
+        return await self.memo.get(("survey", entry.group), lambda: self._pool.run_one(job))
+
+    async def overview(self, name: str, group: str) -> Overview:
+        job = jobs.DescribeSample(name, self.version, group)
+        return await self.memo.get(("overview", group), lambda: self._pool.run_one(job))
+
+    async def bins(self, name: str, level: Level) -> Bins:
+        async def load() -> Bins:
+            bins = await self._pool.run_one(jobs.LoadBins(name, self.version, level.group))
+            return self.tables.setdefault(
+                level.bins_key, _SHARED_BINS.setdefault(bins.digest, bins)
+            )
+
+        return await self.memo.get(("bins", level.bins_key), load)
+
+
+@dataclass(frozen=True, eq=False)
+class Sample:
+    name: str
+    format: str
+    entry: Entry
+    file: KnownFile
+    overview: Overview
+
+    @property
+    def resolutions(self) -> list[int]:
+        return [resolution for resolution in self.overview.levels if resolution is not None]
+
+    @property
+    def coarsest(self) -> Level:
+        return next(reversed(self.overview.levels.values()))
+
+    @property
+    def weights(self) -> list[str]:
+        return sorted({name for level in self.overview.levels.values() for name in level.weights})
+
+    @property
+    def problems(self) -> list[str]:
+        broken = self.overview.broken.items()
+        found = [f"Level {label} cannot be read: {reason}." for label, reason in broken]
+        for level in self.overview.levels.values():
+            where = f" at {level.resolution}" if len(self.overview.levels) > 1 else ""
+            found += [f"Column {name!r}{where} is all NaN." for name in level.empty_weights]
+        return found
+
+    def level(self, resolution: int | None) -> Level:
+        levels = self.overview.levels
+        if resolution is None and len(levels) == 1:
+            return self.coarsest
+        if resolution in levels:
+            return levels[resolution]
+        if str(resolution) in self.overview.broken:
+            raise UnreadableFileError(
+                f"Resolution {resolution} of sample {self.name!r} cannot be read: "
+                f"{self.overview.broken[str(resolution)]}. {choices(self.resolutions)}"
+            )
+        if not self.resolutions:
+            fault = "has bins of variable size. Leave resolution out."
+        elif resolution is None:
+            fault = f"has several resolutions, so set one. {choices(self.resolutions)}"
+        else:
+            fault = f"has no resolution {resolution}. {choices(self.resolutions)}"
+        raise ResolutionError(f"Sample {self.name!r} {fault}")
+
+    def view(
+        self, level: Level, balance: bool | str, divisive: bool | None = None, field: str = "count"
+    ) -> View:
+        weight = balance if isinstance(balance, str) else "weight" if balance else None
+        if weight is not None and weight not in level.weights:
+            raise WeightError(
+                f"Sample {self.name!r} has no weight column {quote(weight)} at this resolution. "
+                f"{choices(level.weights, weight)} For raw counts, use balance=False."
+            )
+        if field not in level.fields:
+            raise FieldError(
+                f"Sample {self.name!r} has no pixel column {quote(field)}. "
+                + choices(level.fields, field)
+            )
+        divides = weight is not None and (level.weights[weight] if divisive is None else divisive)
+        version = self.file.version
+        return View(
+            self.name, version, level.group, level.n_bins, level.symmetric, field, weight, divides
+        )
+
+    async def bins(self, level: Level) -> Bins:
+        return self.file.tables.get(level.bins_key) or await self.file.bins(self.name, level)

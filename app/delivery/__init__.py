@@ -1,0 +1,1 @@
+"""Carrying out a plan, and getting the result to the client."""

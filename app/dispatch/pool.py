@@ -1,0 +1,272 @@
+"""The pool: hands jobs to workers, and replaces those that die or stall."""
+
+import asyncio
+import contextlib
+import logging
+import signal
+from collections import Counter, deque
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass, field
+
+from hicserve.app.dispatch.process import WorkerProcess
+from hicserve.app.dispatch.queues import FairQueue, Ticket
+from hicserve.errors import (
+    DeadlineError,
+    FileChangedError,
+    HicserveError,
+    SharedMemoryError,
+    StartupError,
+    UnavailableError,
+    WorkerError,
+)
+from hicserve.workers.main import WorkerSettings
+from hicserve.workers.protocol.jobs import Counters, Fill, Job, Reply, Result, SegmentRef
+
+logger = logging.getLogger("hicserve")
+
+# Time is counted in ticks, so that suspending the whole service does not expire any job.
+_TICK = 0.2
+_STOPPED_PATIENCE = 1.0
+_START_PATIENCE = 600.0
+_START_ATTEMPTS = 5
+# A second job waits in the worker's socket, so that it never idles between two.
+_PIPELINE = 2
+
+
+@dataclass(eq=False)
+class _Slot:
+    """A place in the pool, which outlives the processes that fill it."""
+
+    queue: FairQueue = field(default_factory=FairQueue)
+    sent: deque[Ticket] = field(default_factory=deque)
+    process: WorkerProcess | None = None
+    ready: bool = False
+    refusal: HicserveError | None = None
+    waited: float = 0.0  # seconds on the oldest job, or on starting
+    own_first: bool = False
+    counters: Counters = field(default_factory=Counters)
+
+
+class Pool:
+    """Long-lived workers. Every job ends in its result or in a typed error."""
+
+    def __init__(self, size: int, settings: WorkerSettings, job_timeout: float) -> None:
+        self.size = size
+        self.restarts = 0
+        self.on_note: Callable[[str, str], None] = lambda key, text: None
+        self.failure: StartupError | None = None
+        self._settings = settings
+        self._job_timeout = job_timeout
+        self._slots = [_Slot() for _ in range(size)]
+        self._anyone = FairQueue()
+        self._retired = Counters()
+        self._segments: set[int] = set()
+        self._supervisors: list[asyncio.Task[None]] = []
+        self._started = asyncio.Event()
+
+    def spawn(self) -> None:
+        """Start the processes, which then load while the caller does other things."""
+        for slot in self._slots:
+            slot.process = WorkerProcess(self._settings)
+
+    async def start(self) -> None:
+        """Wait until every worker is ready."""
+        self._supervisors = [asyncio.create_task(self._supervise(slot)) for slot in self._slots]
+        await self._started.wait()
+        if self.failure is not None:
+            raise self.failure
+
+    async def stop(self) -> None:
+        for supervisor in self._supervisors:
+            supervisor.cancel()
+        await asyncio.gather(*self._supervisors, return_exceptions=True)
+        await asyncio.gather(*(slot.process.end() for slot in self._slots if slot.process))
+        self._fail_all(UnavailableError("The server is shutting down."))
+
+    @property
+    def ready(self) -> int:
+        return sum(slot.ready for slot in self._slots)
+
+    @property
+    def queued(self) -> int:
+        return len(self._anyone) + sum(len(slot.queue) + len(slot.sent) for slot in self._slots)
+
+    @property
+    def counters(self) -> list[Counters]:
+        """Each worker's counters, then those of all former workers."""
+        return [*(slot.counters for slot in self._slots), self._retired]
+
+    def share(self, segment: SegmentRef) -> None:
+        self._segments.add(segment.number)
+
+    def forget(self, segment: int) -> None:
+        self._segments.discard(segment)
+        for slot in self._slots:
+            if slot.process is not None:
+                slot.process.forget(segment)
+
+    async def run_one(self, job: Job[Result], worker: int | None = None) -> Result:
+        return (await self.run([(worker, job)]))[0]
+
+    async def run(self, jobs: Iterable[tuple[int | None, Job[Result]]]) -> list[Result]:
+        """Run one request's jobs, each on its worker or else on any, and give their results.
+
+        The first error, or cancelling, drops the jobs that have not started.
+        """
+        if self.failure is not None:
+            raise UnavailableError(str(self.failure))
+        loop = asyncio.get_running_loop()
+        tickets = []
+        placed: Counter[int | None] = Counter()
+        for worker, job in jobs:
+            tickets.append(Ticket(job, loop.create_future()))
+            queue = self._anyone if worker is None else self._slots[worker].queue
+            queue.push(tickets[-1], placed[worker])
+            placed[worker] += 1
+        self._dispatch()
+        try:
+            return [await ticket.outcome for ticket in tickets]
+        except FileChangedError:
+            # The caller will try again into the same memory, so no writer may be left.
+            running = [ticket.outcome for ticket in tickets if ticket.sent]
+            for ticket in tickets:
+                if not ticket.sent:
+                    ticket.outcome.cancel()
+            await asyncio.gather(*running, return_exceptions=True)
+            raise
+        finally:
+            for ticket in tickets:
+                if not ticket.outcome.cancel() and not ticket.outcome.cancelled():
+                    ticket.outcome.exception()  # marks it as seen
+
+    def _dispatch(self) -> None:
+        for depth in range(_PIPELINE):
+            for slot in self._slots:
+                if not slot.ready or slot.process is None or len(slot.sent) > depth:
+                    continue
+                slot.own_first = not slot.own_first
+                first, second = (slot.queue, self._anyone)[:: 1 if slot.own_first else -1]
+                ticket = first.pop() or second.pop()
+                while ticket is not None and not self._attach(slot.process, ticket):
+                    ticket = first.pop() or second.pop()
+                if ticket is not None:
+                    if not slot.sent:
+                        slot.waited = 0.0
+                    ticket.sent = True
+                    slot.sent.append(ticket)
+                    slot.process.send(ticket.job)
+
+    def _attach(self, process: WorkerProcess, ticket: Ticket) -> bool:
+        """Give a worker the segment that a job writes into, or else fail the job."""
+        try:
+            if isinstance(ticket.job, Fill):
+                # The descriptor's number may by now belong to something else.
+                if ticket.job.segment.number not in self._segments:
+                    raise OSError("it was released")
+                process.attach(ticket.job.segment)
+        except OSError as error:
+            _settle(ticket, SharedMemoryError(f"A worker cannot map the result's memory: {error}."))
+            return False
+        return True
+
+    def _on_reply(self, slot: _Slot, reply: Reply) -> None:
+        slot.waited = 0.0
+        slot.counters = reply.counters
+        if not slot.ready:
+            slot.refusal = reply.error
+            slot.ready = reply.error is None
+            if self.ready == self.size:
+                self._started.set()
+        else:
+            for key, text in reply.notes:
+                self.on_note(key, text)
+            _settle(slot.sent.popleft(), reply.error, reply.result)
+        self._dispatch()
+
+    async def _supervise(self, slot: _Slot) -> None:
+        failed_starts = 0
+        while True:
+            try:
+                process = slot.process = slot.process or WorkerProcess(self._settings)
+            except OSError as error:
+                self._give_up(str(error))
+                return
+            slot.waited = 0.0
+            await process.listen(lambda reply: self._on_reply(slot, reply))
+            overdue = await self._watch(slot, process)
+            was_ready, slot.ready, slot.process = slot.ready, False, None
+            cause = _describe_exit(await process.end())
+            if overdue:
+                cause = "it stalled and was killed"
+            self._retired = Counters(*map(sum, zip(self._retired[:3], slot.counters, strict=False)))
+            slot.counters = Counters()
+            self._recover(slot, overdue, cause)
+
+            failed_starts = 0 if was_ready else failed_starts + 1
+            if slot.refusal is not None or failed_starts == _START_ATTEMPTS:
+                self._give_up(str(slot.refusal or cause))
+                return
+            self.restarts += 1
+            logger.warning("Replacing worker %d: %s.", process.pid, cause)
+
+    async def _watch(self, slot: _Slot, process: WorkerProcess) -> bool:
+        """Return when the worker has gone (False) or is overdue (True)."""
+        stopped = 0.0
+        while True:
+            with contextlib.suppress(TimeoutError):
+                async with asyncio.timeout(_TICK):
+                    await process.closed.wait()
+                return False
+            stopped = stopped + _TICK if process.is_stopped() else 0.0
+            if slot.sent or not slot.ready:
+                slot.waited += _TICK
+            patience = self._job_timeout if slot.ready else _START_PATIENCE
+            if slot.waited > patience or stopped > _STOPPED_PATIENCE:
+                return True
+
+    def _recover(self, slot: _Slot, overdue: bool, cause: str) -> None:
+        """Queue a lost worker's jobs again. Only the one it was running takes the blame."""
+        if slot.sent:
+            slot.sent[0].strikes += 1
+        while slot.sent:
+            ticket = slot.sent.popleft()
+            subject = f"A job on sample {ticket.job.subject!r}"
+            if ticket.strikes < 2:
+                # It stays marked as sent: whoever waits for it still gets its outcome.
+                self._anyone.push(ticket, 0)
+            elif overdue:
+                advice = "Check the file's storage, ask for less, or raise --job-timeout."
+                message = f"{subject} twice took over {self._job_timeout:g} s. {advice}"
+                _settle(ticket, DeadlineError(message))
+            else:
+                advice = "Check the file, and the memory that the server may use."
+                _settle(ticket, WorkerError(f"{subject} ended two workers ({cause}). {advice}"))
+        self._dispatch()
+
+    def _give_up(self, reason: str) -> None:
+        self.failure = StartupError(f"Workers cannot start: {reason}")
+        self._fail_all(UnavailableError(str(self.failure)))
+        self._started.set()
+
+    def _fail_all(self, error: HicserveError) -> None:
+        for queue in (self._anyone, *(slot.queue for slot in self._slots)):
+            while (ticket := queue.pop()) is not None:
+                _settle(ticket, error)
+        for slot in self._slots:
+            for ticket in slot.sent:
+                _settle(ticket, error)
+
+
+def _settle(ticket: Ticket, error: HicserveError | None, result: object = None) -> None:
+    if ticket.outcome.done():
+        return
+    if error is None:
+        ticket.outcome.set_result(result)
+    else:
+        ticket.outcome.set_exception(error)
+
+
+def _describe_exit(code: int | None) -> str:
+    if code is not None and code < 0:
+        return f"it ended on signal {-code}, {signal.strsignal(-code)}"
+    return f"it exited with status {code}"

@@ -1,0 +1,94 @@
+"""One worker process, seen from the front end."""
+
+import asyncio
+import contextlib
+import multiprocessing
+import os
+import socket
+from collections.abc import Callable
+
+from hicserve._limits import descriptor_share
+from hicserve._memory.lru import Lru
+from hicserve.workers.main import WorkerSettings, work
+from hicserve.workers.protocol import channel
+from hicserve.workers.protocol.jobs import Forget, Reply, SegmentRef
+
+_ENVIRONMENT = {
+    "OMP_NUM_THREADS": "1",
+    "OPENBLAS_NUM_THREADS": "1",
+    "MKL_NUM_THREADS": "1",
+    "NUMBA_NUM_THREADS": "1",
+    # This variable would override locking=False, and keep writers out of the files we serve.
+    "HDF5_USE_FILE_LOCKING": "FALSE",
+    # glibc would return each window-sized scratch array to the kernel, and fault it in again.
+    "MALLOC_MMAP_THRESHOLD_": str(32 << 20),
+    "MALLOC_TRIM_THRESHOLD_": str(48 << 20),
+}
+_REAP_PATIENCE = 5.0
+
+
+class WorkerProcess:
+    """A spawned worker and its connection. It shares no queue or lock, so it can die any time."""
+
+    def __init__(self, settings: WorkerSettings) -> None:
+        os.environ.update(_ENVIRONMENT)
+        self._socket, theirs = socket.socketpair()
+        # asyncio's transports carry no descriptors, so those have a socket of their own.
+        self._descriptors, their_descriptors = socket.socketpair()
+        self._descriptors.setblocking(False)
+        with theirs, their_descriptors:
+            context = multiprocessing.get_context("spawn")
+            self._process = context.Process(target=work, args=(theirs, their_descriptors, settings))
+            self._process.start()
+        assert self._process.pid is not None
+        self.pid = self._process.pid
+        self._transport: asyncio.Transport | None = None
+        self._mapped: Lru[int, Forget] = Lru(descriptor_share(1024), self.send)
+        self.closed = asyncio.Event()
+
+    async def listen(self, on_reply: Callable[[Reply], None]) -> None:
+        self._transport, _ = await asyncio.get_running_loop().create_connection(
+            lambda: channel.Receiver(on_reply, self.closed.set), sock=self._socket
+        )
+
+    def send(self, message: object) -> None:
+        if self._transport is not None and not self._transport.is_closing():
+            self._transport.write(channel.encode(message))
+
+    def attach(self, segment: SegmentRef) -> None:
+        """Have the worker map a segment before its next job. Raises OSError if that cannot be."""
+        if self._mapped.get(segment.number) is None:
+            if isinstance(segment.handle, int):
+                with contextlib.suppress(ConnectionError):  # it has died, as will be noticed
+                    socket.send_fds(self._descriptors, [b"+"], [segment.handle])
+            self._mapped.put(segment.number, Forget(segment.number))
+            self.send(segment)
+
+    def forget(self, segment: int) -> None:
+        self._mapped.drop(segment)
+
+    def is_stopped(self) -> bool:
+        """Whether a signal has suspended the process."""
+        if not hasattr(os, "waitid"):
+            return False
+        try:
+            return os.waitid(os.P_PID, self.pid, os.WSTOPPED | os.WNOHANG | os.WNOWAIT) is not None
+        except ChildProcessError:
+            return False
+
+    async def end(self) -> int | None:
+        """Kill and reap the process, and give its exit code.
+
+        One that is stuck in the kernel is left behind: it will never run its own code again.
+        """
+        self._process.kill()
+        self._descriptors.close()
+        if self._transport is not None:
+            self._transport.abort()
+        for _ in range(int(_REAP_PATIENCE / 0.01)):
+            code = self._process.exitcode
+            if code is not None:
+                self._process.close()
+                return code
+            await asyncio.sleep(0.01)
+        return None

@@ -1,0 +1,1 @@
+"""The first stage: admitting and parsing a request, and wording its reply."""

@@ -1,0 +1,57 @@
+"""OpenAPI for the routes that parse their own requests, to check limits first."""
+
+from typing import Any
+
+from fastapi import FastAPI
+from fastapi.openapi.utils import get_openapi
+from pydantic import BaseModel
+from pydantic.json_schema import models_json_schema
+
+from hicserve._wire.problems import Problem
+from hicserve._wire.replies import Manifest
+from hicserve._wire.requests import BatchRequest, PileupRequest
+from hicserve.app.http.replies import PROBLEM
+
+_REF = "#/components/schemas/{model}"
+_MODELS = (BatchRequest, PileupRequest, Manifest, Problem)
+BINARY = {"schema": {"type": "string", "format": "binary"}}
+
+
+def reference(model: type[BaseModel]) -> dict[str, str]:
+    return {"$ref": _REF.format(model=model.__name__)}
+
+
+def query_parameters(model: type[BaseModel], **examples: object) -> dict[str, Any]:
+    schema = model.model_json_schema()
+    parameters = []
+    for name, described in schema["properties"].items():
+        text = described.pop("description", "")
+        if name == "transform":
+            described, text = {"type": "string"}, f"{text} The list is JSON."
+        parameter = {"name": name, "in": "query", "description": text, "schema": described}
+        parameter["required"] = name in schema["required"]
+        parameters.append(parameter | ({"example": examples[name]} if name in examples else {}))
+    return {"parameters": sorted(parameters, key=lambda parameter: not parameter["required"])}
+
+
+def json_body(model: type[BaseModel], **examples: dict[str, Any]) -> dict[str, Any]:
+    named = {name: {"value": value} for name, value in examples.items()}
+    content = {"application/json": {"schema": reference(model), "examples": named}}
+    return {"requestBody": {"required": True, "content": content}}
+
+
+def describe(app: FastAPI) -> dict[str, Any]:
+    spec = get_openapi(title=app.title, version=app.version, summary=app.summary, routes=app.routes)
+    _, shared = models_json_schema([(model, "validation") for model in _MODELS], ref_template=_REF)
+    components = spec.setdefault("components", {})
+    schemas = components.get("schemas", {}) | shared["$defs"]
+    components["schemas"] = {k: v for k, v in schemas.items() if "ValidationError" not in k}
+    components["securitySchemes"] = {"token": {"type": "http", "scheme": "bearer"}}
+    spec["security"] = [{}, {"token": []}]
+    problem = {"content": {PROBLEM: {"schema": reference(Problem)}}}
+    for operations in spec["paths"].values():
+        for operation in operations.values():
+            operation["responses"].pop("422", None)
+            operation["responses"]["4XX"] = {"description": "The request is refused.", **problem}
+            operation["responses"]["5XX"] = {"description": "The server cannot answer.", **problem}
+    return spec

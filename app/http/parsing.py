@@ -1,0 +1,76 @@
+"""From a query string or a body to a checked request, within the limits."""
+
+from typing import Any, TypeVar
+
+import numpy as np
+import pydantic_core
+from pydantic import BaseModel, ValidationError
+from starlette.datastructures import QueryParams
+
+from hicserve._messages import quote
+from hicserve._wire.problems import explain
+from hicserve.app.http.request_state import Exchange
+from hicserve.app.planning.matrices import check_counts
+from hicserve.app.settings import Settings
+from hicserve.errors import InvalidRequestError, LimitError
+
+Model = TypeVar("Model", bound=BaseModel)
+
+_BYTES_AN_ITEM = 40
+_CONTAINERS_AN_ITEM = 4
+_NOT_STRUCTURE = bytes(set(range(256)) - set(b'"[]{}'))
+
+
+def parse_query(model: type[Model], query: QueryParams, settings: Settings) -> Model:
+    values = dict(query)
+    if len(values) < len(query.multi_items()):
+        repeated = next(name for name in values if len(query.getlist(name)) > 1)
+        raise InvalidRequestError(f"{quote(repeated)} is given twice. For many, POST /v1/batch.")
+    if values.get("strand") == " ":  # an unescaped "+"
+        values["strand"] = "+"
+    _check_structure(values.get("transform", "").encode(), settings)
+    return _validate(model, values)
+
+
+async def parse_body(model: type[Model], exchange: Exchange) -> Model:
+    def parse() -> Model:
+        _check_structure(body, settings)
+        try:
+            values = pydantic_core.from_json(body, allow_inf_nan=False)
+        except ValueError as error:
+            raise InvalidRequestError(f"The body is not JSON: {error}.") from None
+        if not isinstance(values, dict):
+            raise InvalidRequestError("The body must be a JSON object.")
+        sizes = {name: len(value) for name, value in values.items() if isinstance(value, list)}
+        steps = sizes.pop("transform", 0)
+        grid = sizes.get("samples", 1) * sizes.get("regions", 1)
+        check_counts(settings, max([grid, *sizes.values()]), steps)
+        if isinstance(values.get("transform"), str):
+            _check_structure(values["transform"].encode(), settings)
+        return _validate(model, values)
+
+    body, settings = exchange.body, exchange.service.settings
+    return await exchange.service.compute(len(body) // _BYTES_AN_ITEM, parse)
+
+
+def _validate(model: type[Model], values: dict[str, Any]) -> Model:
+    try:
+        return model.model_validate(values)
+    except ValidationError as failure:
+        raise explain(failure, model.model_fields) from None
+
+
+def _check_structure(text: bytes, settings: Settings) -> None:
+    """Refuse JSON that is too deep, or has too many parts, without building it."""
+    if text.count(b"[") + text.count(b"{") <= settings.max_json_depth:
+        return
+    bare = text.replace(b"\\\\", b"").replace(b'\\"', b"").translate(None, _NOT_STRUCTURE)
+    marks = np.frombuffer(bare, np.uint8)
+    quotes = marks == ord('"')
+    brackets = marks[~(quotes | np.logical_xor.accumulate(quotes))]
+    most = _CONTAINERS_AN_ITEM * settings.max_items + 1000
+    opening = (brackets[: 2 * most] | 0x20) == ord("{")
+    if np.where(opening, 1, -1).cumsum().max(initial=0) > settings.max_json_depth:
+        raise LimitError(f"The JSON nests over {settings.max_json_depth} deep (--max-json-depth).")
+    if len(brackets) > 2 * most:
+        raise LimitError(f"The request has over {settings.max_items:,} items (--max-items).")

@@ -1,0 +1,1 @@
+"""A checked request becomes a plan, before any pixel is read."""

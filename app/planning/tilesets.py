@@ -1,0 +1,99 @@
+"""Samples as HiGlass tilesets, whose tiles span the concatenated genome in base pairs."""
+
+import bisect
+import itertools
+import re
+from typing import Any
+from urllib.parse import quote as percent_encode
+from urllib.parse import unquote
+
+import numpy as np
+
+from hicserve._arrays import Ints
+from hicserve._genome.bins import Bins
+from hicserve._messages import quote
+from hicserve.app.catalog.catalog import Catalog
+from hicserve.app.catalog.samples import Sample
+from hicserve.app.service import Service
+from hicserve.errors import InvalidRequestError, LimitError, ResolutionError, UnknownSampleError
+from hicserve.workers.protocol.jobs import DrawTile
+
+_SIDE = 256
+_TILE_ID = re.compile(r"(.+)\.(\d{1,3})\.(\d{1,12})\.(\d{1,12})(?:\.([^.]+))?", re.ASCII)
+# The viewer's menu, as clodius offers it. A tile id may name any other weight column too.
+_MENU = {"weight": "ICE", "KR": "KR", "VC": "VC", "VC_SQRT": "VC_SQRT"}
+
+
+def uid_of(name: str) -> str:
+    """The name, with ``~XX`` for the dots and other characters that a viewer would misread."""
+    return percent_encode(name, safe="").replace("~", "%7E").replace(".", "%2E").replace("%", "~")
+
+
+async def find_tileset(catalog: Catalog, uid: str) -> Sample:
+    """The sample with this uid, or this plain name."""
+    try:
+        sample = await catalog.sample(unquote(uid.replace("~", "%")) if "~" in uid else uid)
+    except UnknownSampleError:
+        sample = await catalog.sample(uid)
+    if not sample.resolutions:
+        raise ResolutionError(f"Sample {sample.name!r} has no bins of one size, which tiles need.")
+    return sample
+
+
+async def tileset_info(catalog: Catalog, uid: str) -> dict[str, Any]:
+    sample = await find_tileset(catalog, uid)
+    chromsizes = (await sample.bins(sample.coarsest)).chromsizes
+    levels = sample.overview.levels.values()
+    everywhere = [name for name in sample.weights if all(name in lv.weights for lv in levels)]
+    offered = [name for name in everywhere if name in _MENU] or everywhere
+    return {
+        "name": sample.name,
+        "datatype": "matrix",
+        "coordSystem": sample.overview.assembly or "",
+        "resolutions": sample.resolutions,
+        "transforms": [{"name": _MENU.get(name, name), "value": name} for name in offered],
+        "min_pos": [1, 1],
+        "max_pos": [sum(chromsizes.values())] * 2,
+        "chromsizes": list(chromsizes.items()),
+        **({} if sample.coarsest.symmetric else {"mirror_tiles": "false"}),
+    }
+
+
+async def draw_tile(service: Service, tile_id: str) -> bytes:
+    """One tile, as JSON."""
+    match = _TILE_ID.fullmatch(tile_id)
+    if match is None:
+        raise InvalidRequestError(f"{quote(tile_id)} is not UID.zoom.x.y[.transform].")
+    sample = await find_tileset(service.catalog, match[1])
+    zoom, x, y = map(int, match.group(2, 3, 4))
+    if zoom >= len(sample.resolutions):
+        raise ResolutionError(f"The deepest zoom level is {len(sample.resolutions) - 1}.")
+    level = sample.level(sample.resolutions[-1 - zoom])
+    transform = match[5] or "default"
+    named: dict[str, bool] = {"default": "weight" in level.weights, "none": False}
+    view = sample.view(level, named.get(transform.lower(), transform))
+    bins = await sample.bins(level)
+    (row, xs, x_end), (column, ys, y_end) = await service.compute(
+        len(bins.offsets), lambda: (_axis(bins, x), _axis(bins, y))
+    )
+    if len(xs) * len(ys) > service.settings.max_source_pixels:
+        raise LimitError("The tile spans too many contigs (--max-source-pixels). Zoom in.")
+    job = DrawTile(view, (row, column), xs, ys, (x_end, y_end))
+    return await service.pool.run_one(job, service.router.owner(view, row))
+
+
+def _axis(bins: Bins, position: int) -> tuple[int, Ints, int]:
+    """The first bin that starts in a tile, the pixel of each such bin, and the genome's end."""
+    size = bins.resolution or 1
+    start, end = position * _SIDE * size, (position + 1) * _SIDE * size
+    origins = [0, *itertools.accumulate(bins.chromosomes.lengths)]
+    first, pixels = 0, [np.empty(0, np.int64)]
+    last_chrom = min(bisect.bisect_left(origins, end), len(origins) - 1)
+    for chrom in reversed(range(bisect.bisect_right(origins, start) - 1, last_chrom)):
+        origin = origins[chrom]
+        lo, hi = bins.cover(chrom, max(start - origin, 0), min(end, origins[chrom + 1]) - origin)
+        places = bins.starts(chrom, lo, hi) + (origin - start)
+        pixels.append(places[places >= 0] // size)
+        first = hi - len(pixels[-1])
+    genome_end = min((origins[-1] - start) // size, _SIDE) if start < origins[-1] else -1
+    return first, np.concatenate(pixels[::-1]), genome_end

@@ -1,0 +1,1 @@
+"""The command line. Apart from `serve`, its commands are clients."""

@@ -1,0 +1,177 @@
+"""The command line."""
+
+import io
+import json
+import os
+import sys
+import warnings
+from pathlib import Path
+from typing import Annotated, Any
+from urllib.parse import urlsplit
+
+import typer
+from rich.console import Console
+from rich.table import Table
+from rich.text import Text
+
+import hicserve
+from hicserve._cli import outputs
+from hicserve._cli.exports import export_grid
+from hicserve._cli.flags import flags_from, given
+from hicserve._client.arguments import as_targets
+from hicserve._wire.options import Options, options_to_json
+from hicserve.app.settings import Settings, load_settings
+
+cli = typer.Typer(
+    help="Hi-C contact matrices by region, straight from the original files.",
+    no_args_is_help=True,
+    add_completion=False,
+    pretty_exceptions_enable=False,
+    rich_markup_mode=None,
+)
+
+Source = Annotated[str, typer.Argument(help="A server's URL, or a path to serve privately.")]
+Token = Annotated[str | None, typer.Option(help="The server's token. Default: HICSERVE_TOKEN.")]
+Force = Annotated[bool, typer.Option("--force", help="Replace the output if it exists.")]
+Raw = Annotated[bool, typer.Option("--no-balance", help="The same as --balance false.")]
+
+
+def run() -> None:
+    _hide_token()
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")  # its encoding may lack a name's letters
+    warnings.formatwarning = lambda message, *_, **__: f"warning: {message}\n"
+    try:
+        cli(prog_name="hicserve")
+    except (hicserve.HicserveError, OSError) as error:
+        sys.exit(f"error: {error}")
+
+
+def _hide_token() -> None:
+    """Start again with the token in the environment, where other users' ps cannot see it."""
+    arguments = sys.argv[1:]
+    for index, argument in enumerate(arguments):
+        flag, equals, value = argument.partition("=")
+        if flag == "--token" and os.name == "posix" and (equals or arguments[index + 1 :]):
+            os.environ["HICSERVE_TOKEN"] = value if equals else arguments.pop(index + 1)
+            if not os.environ["HICSERVE_TOKEN"]:
+                sys.exit("error: --token is empty. Give a token, or leave the flag out.")
+            del arguments[index]
+            os.execv(sys.executable, [sys.executable, "-P", "-m", "hicserve", *arguments])
+
+
+def _show_version(wanted: bool) -> None:
+    if wanted:
+        print(hicserve.__version__)
+        raise typer.Exit
+
+
+@cli.callback()
+def _main(
+    version: Annotated[
+        bool, typer.Option("--version", callback=_show_version, help="Show the version.")
+    ] = False,
+) -> None:
+    pass
+
+
+@cli.command()
+@flags_from(Settings, skip=["paths"])
+def serve(
+    paths: Annotated[
+        list[str] | None, typer.Argument(help=Settings.model_fields["paths"].description)
+    ] = None,
+    **flags: Any,
+) -> None:
+    """Serve contact maps. Each flag is also a variable: --cache-size is HICSERVE_CACHE_SIZE."""
+    from hicserve.app import server
+    from hicserve.app.banner import greet
+
+    server.serve(load_settings(given({"paths": paths or None, **flags})), greet)
+    sys.stdout.flush()
+    os._exit(0)  # a thread may be stuck on storage that does not answer
+
+
+@cli.command()
+def ls(
+    source: Source,
+    as_json: Annotated[bool, typer.Option("--json", help="Print JSON.")] = False,
+    token: Token = None,
+) -> None:
+    """List samples with their resolutions, weights, assembly and problems."""
+    with _connect(source, token) as client:
+        samples = list(client._listing(brief=False))
+    if as_json:
+        print(json.dumps(samples, indent=2))
+        return
+    table = Table(box=None, pad_edge=False)
+    columns = ("name", "format", "resolutions", "weights", "assembly", "problems")
+    for column in columns:
+        table.add_column(column, overflow="fold")
+    for sample in samples:
+        table.add_row(*(_cell(sample[column]) for column in columns))
+    Console(width=None if sys.stdout.isatty() else 10_000).print(table)
+
+
+@cli.command()
+@flags_from(Options)
+def fetch(
+    source: Source,
+    sample: str,
+    region: str,
+    out: Annotated[Path, typer.Option(help="A file ending in .npy, .npz (sparse), .tsv or .png.")],
+    region2: Annotated[str | None, typer.Argument()] = None,
+    scale: Annotated[str | None, typer.Option(help="For a png: log, linear or diverging.")] = None,
+    vmin: Annotated[float | None, typer.Option(help="For a png: the scale's low end.")] = None,
+    vmax: Annotated[float | None, typer.Option(help="For a png: the scale's high end.")] = None,
+    raw: Raw = False,
+    force: Force = False,
+    token: Token = None,
+    **flags: Any,
+) -> None:
+    """Write one matrix to a file."""
+    options = _options(flags, raw)
+    outputs.check(out, outputs.MATRIX_SUFFIXES, force)
+    colours = given({"scale": scale, "vmin": vmin, "vmax": vmax})
+    with _connect(source, token) as client:
+        outputs.write_matrix(client, sample, (region, region2), options, colours, out)
+
+
+@cli.command()
+@flags_from(Options)
+def export(
+    source: Source,
+    regions: Annotated[Path, typer.Option(help="A BED, BEDPE or CSV file.")],
+    out: Annotated[Path, typer.Option(help="A file ending in .npy, or a folder ending in .zarr.")],
+    samples: Annotated[str | None, typer.Option(help="Names, with commas. Default: all.")] = None,
+    split: Annotated[str | None, typer.Option(help="Only the regions with this label.")] = None,
+    scheduler: Annotated[str | None, typer.Option(help="Fetch on this Dask cluster.")] = None,
+    raw: Raw = False,
+    force: Force = False,
+    token: Token = None,
+    **flags: Any,
+) -> None:
+    """Write (regions, samples, H, W) to an array. Run it again to resume a Zarr export."""
+    options = _options(flags, raw)
+    outputs.check(out, (".npy", ".zarr"), force)
+    targets = as_targets(hicserve.read_regions(regions, split))
+    with _connect(source, token) as client:
+        names = [name.strip() for name in samples.split(",")] if samples else client.samples()
+        export_grid(client, names, targets, options, out, scheduler, force)
+
+
+def _options(flags: dict[str, Any], raw: bool) -> dict[str, Any]:
+    return options_to_json(given(flags) | ({"balance": False} if raw else {}))
+
+
+def _connect(source: str, token: str | None) -> hicserve.Client:
+    is_file = urlsplit(source.partition("::")[0]).path.endswith("cool")
+    if source.startswith(("http://", "https://")) and not is_file:
+        return hicserve.Client(source, token)
+    return hicserve.launch(source)
+
+
+def _cell(value: object) -> Text:
+    """Names are shown as they are, never as markup or terminal codes."""
+    text = " ".join(map(str, value)) if isinstance(value, list) else str(value or "")
+    return Text("".join(c if c.isprintable() else "?" for c in text))

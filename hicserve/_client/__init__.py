@@ -1,0 +1,1 @@
+"""The client: connections, retries, shared segments, and launching a server."""

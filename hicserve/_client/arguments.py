@@ -1,0 +1,40 @@
+"""The forms that users give samples and regions in."""
+
+import os
+from collections.abc import Iterable
+from typing import Any, TypeAlias
+
+from hicserve._genome.regions import Region, RegionLike, Target, as_target
+from hicserve._messages import quote
+from hicserve._region_files import read_regions
+from hicserve.errors import InvalidRequestError, RegionError
+
+Samples: TypeAlias = str | Iterable[str]
+# Regions or pairs of them, a sampler, a DataFrame with bioframe's columns, or a file's Path.
+Regions: TypeAlias = Iterable[RegionLike] | os.PathLike[str]
+
+
+def as_names(samples: Samples) -> list[str]:
+    names = [samples] if isinstance(samples, str) else list(samples)
+    if not names or not all(isinstance(name, str) for name in names):
+        raise InvalidRequestError(f"samples is a list of one or more names, not {quote(names)}.")
+    return names
+
+
+def as_targets(regions: Any) -> list[Target]:
+    if isinstance(regions, os.PathLike) or hasattr(regions, "itertuples"):
+        regions = read_regions(regions)
+    if isinstance(regions, str | Region):
+        raise RegionError(
+            f"regions is a list, not {quote(regions)}. Put one region in brackets, and read a "
+            "file with hicserve.read_regions."
+        )
+    targets = []
+    for index, region in enumerate(regions):
+        try:
+            targets.append(as_target(region))
+        except RegionError as error:
+            raise RegionError(f"regions[{index}]: {error}") from None
+    if not targets:
+        raise RegionError("There are no regions. Give one or more.")
+    return targets

@@ -1,0 +1,111 @@
+"""Batch requests. Behind a proxy they are split by place, so that replicas' caches add up."""
+
+import json
+import zlib
+from collections import defaultdict
+from collections.abc import Sequence
+from concurrent.futures import ThreadPoolExecutor
+from typing import Any
+
+import numpy as np
+
+from hicserve._client.cancellation import Cancellation
+from hicserve._client.connections import Call
+from hicserve._client.session import Result, Session
+from hicserve._genome.chromosomes import alias
+from hicserve._genome.regions import Locus, Target, split_region, target_to_json
+from hicserve._wire import headers
+from hicserve.errors import FileChangedError, HicserveError, RegionError, ShapeError
+
+_ROUTES = 64
+_WINDOWS_A_ROUTE = 8
+_SHORTEST_STRETCH = 1 << 20
+_AT_ONCE = 8
+
+
+def route_of(locus: Locus) -> str:
+    """What a proxy hashes. Windows within a stretch of several window lengths share it."""
+    if isinstance(locus, str):
+        try:
+            chrom, start, end = split_region(locus)
+        except RegionError:
+            chrom, start, end = locus, 0, None
+    else:
+        chrom, start, end = locus.chrom, locus.start, locus.end
+    length = max(_SHORTEST_STRETCH, _WINDOWS_A_ROUTE * ((end or start) - start))
+    stretch = start >> (length - 1).bit_length()
+    return str(zlib.crc32(f"{alias(chrom)}:{stretch}".encode(errors="replace")) % _ROUTES)
+
+
+def batch_call(
+    samples: Sequence[str],
+    targets: Sequence[Target],
+    options: dict[str, Any],
+    cancellation: Cancellation | None = None,
+) -> Call:
+    body = {"samples": samples, "regions": [target_to_json(t) for t in targets], **options}
+    return Call("/v1/batch", json.dumps(body, separators=(",", ":")).encode(), {}, cancellation)
+
+
+def fetch_grid(
+    session: Session,
+    samples: Sequence[str],
+    targets: Sequence[Target],
+    options: dict[str, Any],
+    cancellation: Cancellation | None = None,
+) -> Result:
+    """Every target of every sample."""
+    if not targets or not session.is_proxied(cancellation):
+        plain = tuple(value for value in options.values() if not isinstance(value, list))
+        first = targets[0][0] if targets else ""
+        length = 0 if isinstance(first, str) else first.end - first.start
+        kind = (len(samples), len(targets), length, len(options), plain)
+        return session.array(batch_call(samples, targets, options, cancellation), kind)
+
+    groups: defaultdict[str, list[int]] = defaultdict(list)
+    for index, (rows, _) in enumerate(targets):
+        groups[route_of(rows)].append(index)
+
+    def fetch(route: str) -> Result:
+        call = batch_call(samples, [targets[k] for k in groups[route]], options, cancellation)
+        call.headers[headers.ROUTE] = route
+        return session.array(call, None)
+
+    def fetch_all() -> Result:
+        threads = ThreadPoolExecutor(min(_AT_ONCE, len(groups)))
+        try:
+            return _join(list(threads.map(fetch, groups)), list(groups.values()), options)
+        finally:
+            threads.shutdown(wait=False, cancel_futures=True)
+
+    try:
+        if len(groups) == 1:
+            return fetch(*groups)
+        try:
+            return fetch_all()
+        except FileChangedError:
+            return fetch_all()
+    except HicserveError as error:
+        if error.status < 500:
+            # The whole batch fails too, with an error that numbers the regions as the user did.
+            session.json(batch_call(samples, targets, options | {"dry_run": True}, cancellation))
+        raise
+
+
+def _join(parts: list[Result], places: list[list[int]], options: dict[str, Any]) -> Result:
+    first = parts[0]
+    axis = 0 if options.get("order") == "regions" else 1
+    shape = list(first.data.shape)
+    shape[axis] = sum(map(len, places))
+    joined, windows = np.empty(shape, first.data.dtype), [None] * shape[axis]
+    for part, indices in zip(parts, places, strict=True):
+        if part.data.shape[2:] != first.data.shape[2:]:
+            raise ShapeError("The regions differ in shape. Set bins= for a fixed shape.")
+        if part.manifest["samples"] != first.manifest["samples"]:
+            raise FileChangedError("The replicas have different versions of a file. Try again.")
+        joined.swapaxes(0, axis)[indices] = part.data.swapaxes(0, axis)
+        for index, window in zip(indices, part.manifest["windows"], strict=True):
+            windows[index] = window
+    warnings = list(dict.fromkeys(text for part in parts for text in part.manifest["warnings"]))
+    manifest = first.manifest | {"shape": shape, "windows": windows, "warnings": warnings}
+    return Result(manifest, joined)

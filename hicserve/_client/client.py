@@ -1,0 +1,333 @@
+"""The client."""
+
+import io
+import json
+import os
+from collections.abc import Iterator
+from typing import TYPE_CHECKING, Any, Literal, Self, Unpack, overload
+from urllib.parse import quote, urlencode
+
+from numpy.typing import NDArray
+
+from hicserve import _summaries
+from hicserve._client.arguments import Regions, Samples, as_names, as_targets
+from hicserve._client.batches import fetch_grid, route_of
+from hicserve._client.connections import Call, Endpoint
+from hicserve._client.grids import lazy_array
+from hicserve._client.session import Result, Session
+from hicserve._client.tensors import to_tensor
+from hicserve._genome.regions import Region, RegionLike, Target, as_locus, as_target, target_to_json
+from hicserve._messages import warn
+from hicserve._wire import headers
+from hicserve._wire.options import OptionArguments, options_to_json
+from hicserve._wire.replies import SampleInfo
+from hicserve.errors import HicserveError, InvalidRequestError, RegionError
+
+if TYPE_CHECKING:
+    import torch
+
+    from hicserve._client.launch import PrivateServer
+
+
+class Client:
+    """A connection to a hicserve server.
+
+    A client can be shared between threads, used after a fork, and pickled. Its results are
+    writable, and stay valid for as long as they are held.
+
+    Parameters
+    ----------
+    url
+        The server, or a proxy in front of several.
+    token
+        The bearer token. By default, ``HICSERVE_TOKEN`` if that is set.
+    transport
+        ``"shm"`` has workers write into shared memory, which needs the server on this Linux
+        machine. ``"npy"`` streams over HTTP. ``"auto"`` shares memory where it can.
+    timeout
+        Seconds to wait for a server that sends nothing.
+    retry_for
+        Seconds to keep trying while the server is restarting or overloaded.
+    ca_file
+        Certificates to trust for HTTPS, in place of the system's.
+    """
+
+    def __init__(
+        self,
+        url: str = "http://127.0.0.1:8000",
+        token: str | None = None,
+        transport: Literal["auto", "shm", "npy"] = "auto",
+        *,
+        timeout: float = 300.0,
+        retry_for: float = 60.0,
+        ca_file: str | os.PathLike[str] | None = None,
+    ) -> None:
+        token = token or os.environ.get("HICSERVE_TOKEN") or None
+        trusted = None if ca_file is None else os.path.abspath(ca_file)
+        endpoint = Endpoint(str(url).rstrip("/"), token, transport, timeout, retry_for, trusted)
+        self.__setstate__((endpoint, False))
+
+    @property
+    def url(self) -> str:
+        return self._endpoint.url
+
+    @property
+    def token(self) -> str | None:
+        return self._endpoint.token
+
+    def samples(self) -> list[str]:
+        """The names of all samples. Unreadable files are left out, with a warning."""
+        listed = list(self._listing(brief=True))
+        problems = [sample["problems"][0] for sample in listed if not sample["readable"]]
+        if problems:
+            more = f" (and {len(problems) - 1} more; see hicserve ls)" if problems[1:] else ""
+            warn([problems[0] + more])
+        return [sample["name"] for sample in listed if sample["readable"]]
+
+    def info(self, sample: str) -> SampleInfo:
+        """A sample's resolutions, chromosomes, weights, fields and total count."""
+        (name,) = as_names([sample])
+        path = "/v1/samples/" + quote(name, safe="", errors="replace")
+        return SampleInfo(**self._session.json(Call(path)))
+
+    @overload
+    def fetch(
+        self,
+        sample: str,
+        region: RegionLike,
+        region2: RegionLike | None = None,
+        *,
+        as_tensor: Literal[False] = False,
+        sparse: Literal[False] = False,
+        **options: Unpack[OptionArguments],
+    ) -> NDArray[Any]: ...
+
+    @overload
+    def fetch(
+        self,
+        sample: str,
+        region: RegionLike,
+        region2: RegionLike | None = None,
+        *,
+        as_tensor: Literal[True],
+        **options: Unpack[OptionArguments],
+    ) -> "torch.Tensor": ...
+
+    @overload
+    def fetch(
+        self,
+        sample: str,
+        region: RegionLike,
+        region2: RegionLike | None = None,
+        *,
+        as_tensor: bool = False,
+        sparse: bool = False,
+        **options: Unpack[OptionArguments],
+    ) -> Any: ...
+
+    def fetch(
+        self,
+        sample: str,
+        region: RegionLike,
+        region2: RegionLike | None = None,
+        *,
+        as_tensor: bool = False,
+        sparse: bool = False,
+        **options: Unpack[OptionArguments],
+    ) -> Any:
+        """One window of one sample.
+
+        Parameters
+        ----------
+        region, region2
+            The rows, and the columns if they differ: ``"chr1"``, ``"chr1:1M-3M"``,
+            ``("chr1", start, end)`` or a `Region`. They are 0-based and half-open.
+        as_tensor
+            Return a ``torch.Tensor``.
+        sparse
+            Return a ``scipy.sparse.coo_matrix`` of the stored pixels.
+        **options
+            resolution, balance, divisive_weights, field, dtype, bins, edge and transform.
+
+        Returns
+        -------
+        ndarray of shape (H, W), or of the transform's shape
+        """
+        target = as_target(region) if region2 is None else (as_locus(region), as_locus(region2))
+        settings = options_to_json(options)
+        if sparse:
+            if as_tensor:
+                raise InvalidRequestError("Choose sparse or as_tensor, not both.")
+            import scipy.sparse
+
+            data = self._encoded(sample, target, settings | {"format": "npz"})
+            return scipy.sparse.load_npz(io.BytesIO(data))
+        result = fetch_grid(self._session, as_names([sample]), [target], settings)
+        return _unwrap(Result(result.manifest, result.data[0, 0]), as_tensor)
+
+    @overload
+    def fetch_batch(
+        self,
+        samples: Samples,
+        regions: Regions,
+        *,
+        as_tensor: Literal[False] = False,
+        **options: Unpack[OptionArguments],
+    ) -> NDArray[Any]: ...
+
+    @overload
+    def fetch_batch(
+        self,
+        samples: Samples,
+        regions: Regions,
+        *,
+        as_tensor: Literal[True],
+        **options: Unpack[OptionArguments],
+    ) -> "torch.Tensor": ...
+
+    def fetch_batch(
+        self,
+        samples: Samples,
+        regions: Regions,
+        *,
+        as_tensor: bool = False,
+        **options: Unpack[OptionArguments],
+    ) -> Any:
+        """Every region of every sample, in one request. A region may be a (rows, columns) pair.
+
+        Returns
+        -------
+        ndarray or Tensor of shape (samples, regions, H, W)
+        """
+        names, targets = as_names(samples), as_targets(regions)
+        return _unwrap(
+            fetch_grid(self._session, names, targets, options_to_json(options)), as_tensor
+        )
+
+    def pileup(
+        self,
+        sample: str,
+        features: Regions,
+        flank: int | str = 100_000,
+        *,
+        by_strand: bool = True,
+        over_expected: bool = False,
+        **options: Unpack[OptionArguments],
+    ) -> NDArray[Any]:
+        """The mean of the finite values in the windows around many features.
+
+        Parameters
+        ----------
+        features
+            Regions (on the diagonal) or pairs of regions (such as loops).
+        flank
+            Base pairs on each side of the bin that holds a feature's midpoint.
+        by_strand
+            Reverse the axes of features on the "-" strand.
+        over_expected
+            Divide each window by its chromosome's expected first.
+        **options
+            As for `fetch`. Windows that pass a chromosome's end are skipped with a warning,
+            unless `edge` is given.
+
+        Returns
+        -------
+        ndarray of shape (n, n), where n is ``2 * (flank // resolution) + 1``
+        """
+        body = {
+            "sample": sample,
+            "features": [target_to_json(target) for target in as_targets(features)],
+            "flank": str(flank),
+            "by_strand": by_strand,
+            "over_expected": over_expected,
+            **options_to_json({**options, "edge": "error"}),  # the server checks a pile-up's edge
+            "edge": options.get("edge", "skip"),
+        }
+        result = self._session.array(Call("/v1/pileup", json.dumps(body).encode()), None)
+        mean: NDArray[Any] = _unwrap(result, False)
+        return mean
+
+    def masked_regions(
+        self, samples: Samples, *, resolution: int | str | None = None, weight: str = "weight"
+    ) -> list[Region]:
+        """Each sample's runs of bins without a usable weight, for a sampler's ``masked=``."""
+        regions: list[Region] = []
+        for name in as_names(samples):
+            query = {
+                "sample": name,
+                "weight": weight,
+                **options_to_json({"resolution": resolution}),
+            }
+            reply = self._session.json(Call(f"/v1/masked?{urlencode(query)}"))
+            regions += (Region(*run) for run in reply["regions"])
+        return regions
+
+    def to_dask(
+        self, samples: Samples, regions: Regions, **options: Unpack[OptionArguments]
+    ) -> Any:
+        """A lazy Dask array, (regions, samples, H, W). Dask's workers must reach `url`."""
+        return lazy_array(self, as_names(samples), as_targets(regions), options_to_json(options))
+
+    def close(self) -> None:
+        """Close the connections, and stop the server if this process launched it."""
+        self._session.close()
+        if self._server is not None:
+            self._server.stop()
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
+
+    def __getstate__(self) -> tuple[Endpoint, bool]:
+        return self._endpoint, self._current.connections.reached
+
+    def __setstate__(self, state: tuple[Endpoint, bool]) -> None:
+        self._endpoint, reached = state
+        self._server: PrivateServer | None = None
+        self._current = Session(self._endpoint, reached)
+
+    def __repr__(self) -> str:
+        return f"hicserve.Client({self.url!r}, transport={self._endpoint.transport!r})"
+
+    def _repr_html_(self) -> str:
+        facts = {"url": self.url, "transport": self._endpoint.transport}
+        try:
+            with Client(self.url, self.token, timeout=2, retry_for=0) as brief:
+                page = brief._session.json(Call("/v1/samples?brief=true&limit=9"))
+            facts["samples"] = _summaries.some([sample["name"] for sample in page["samples"]])
+        except HicserveError as error:
+            facts["status"] = str(error)
+        return _summaries.as_html("hicserve client", facts)
+
+    @property
+    def _session(self) -> Session:
+        if self._current.pid != os.getpid():
+            self._current = Session(self._endpoint, self._current.connections.reached)
+        return self._current
+
+    def _listing(self, brief: bool) -> Iterator[dict[str, Any]]:
+        offset, limit = 0, 10_000 if brief else 1000
+        while offset is not None:
+            page = self._session.json(Call(f"/v1/samples?{brief=}&{limit=}&{offset=}"))
+            yield from page["samples"]
+            offset = page["next_offset"]
+
+    def _encoded(self, sample: str, target: Target, settings: dict[str, Any]) -> bytes:
+        """One window in a format other than npy."""
+        rows, columns = target
+        strands = {getattr(locus, "strand", "+") for locus in (rows, columns or rows)}
+        if len(strands) > 1:
+            raise RegionError("This format needs rows and columns on the same strand.")
+        query = {"sample": sample, "region": rows, "region2": columns, "strand": strands.pop()}
+        query |= {k: json.dumps(v) if isinstance(v, list) else v for k, v in settings.items()}
+        given = {name: value for name, value in query.items() if value is not None}
+        call = Call(f"/v1/matrix?{urlencode(given)}", headers={headers.ROUTE: route_of(rows)})
+        data: bytes = _unwrap(self._session.encoded(call), False)
+        return data
+
+
+def _unwrap(result: Result, as_tensor: bool) -> Any:
+    warn(result.manifest["warnings"])
+    return to_tensor(result.data) if as_tensor else result.data

@@ -1,0 +1,114 @@
+"""A large grid of windows as blocks of regions, each fetched by one request on any machine."""
+
+import json
+import math
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from hicserve._client.batches import batch_call, fetch_grid
+from hicserve._extras import require
+from hicserve._genome.regions import Target
+from hicserve._messages import warn
+from hicserve.errors import ExportError, InvalidRequestError, LimitError, ShapeError
+
+if TYPE_CHECKING:
+    from hicserve._client.client import Client
+
+_BLOCK_BYTES = 16 << 20
+_BLOCK_WINDOWS = 8192
+
+
+@dataclass(frozen=True)
+class Grid:
+    """A checked request for (regions, samples, ...), without its regions."""
+
+    client: "Client"
+    samples: list[str]
+    options: dict[str, Any]
+    item_shape: tuple[int, ...]  # of one region: (samples, H, W)
+    dtype: str
+    readings: dict[str, Any]
+
+    @property
+    def item_nbytes(self) -> int:
+        return math.prod(self.item_shape) * np.dtype(self.dtype).itemsize
+
+    @property
+    def block_length(self) -> int:
+        """How many regions one request should hold."""
+        return max(1, min(_BLOCK_BYTES // self.item_nbytes, _BLOCK_WINDOWS // len(self.samples)))
+
+    def blocks(self, targets: list[Target]) -> list["Block"]:
+        step = self.block_length
+        return [Block(self, targets[k : k + step]) for k in range(0, len(targets), step)]
+
+    def fetch(self, targets: list[Target]) -> NDArray[Any]:
+        result = fetch_grid(self.client._session, self.samples, targets, self.options)
+        if result.manifest["samples"] != self.readings:
+            raise ExportError("A sample's file changed after the first blocks. Start again.")
+        warn(result.manifest["warnings"])
+        block: NDArray[Any] = result.data
+        return block
+
+
+def check_grid(
+    client: "Client", samples: list[str], targets: list[Target], options: dict[str, Any]
+) -> tuple[Grid, list[Any]]:
+    """Have the server check every region. Also gives the coordinates that each will have."""
+    options = options | {"order": "regions"}
+
+    def check(start: int, count: int) -> dict[str, Any]:
+        call = batch_call(samples, targets[start : start + count], options | {"dry_run": True})
+        try:
+            manifest: dict[str, Any] = client._session.json(call)
+        except InvalidRequestError as error:
+            raise type(error)(
+                f"Counting from region {start}: {error}" if start else error
+            ) from None
+        return manifest
+
+    first = check(0, 1)
+    shape = tuple(first["shape"][1:])
+    grid = Grid(client, samples, options, shape, first["dtype"], first["samples"])
+    windows: list[Any] = []
+    step = max(1, min(64 * grid.block_length, _BLOCK_WINDOWS // len(samples)))
+    while len(windows) < len(targets):
+        try:
+            manifest = check(len(windows), step)
+        except LimitError:
+            if step == 1:
+                raise
+            step //= 2
+            continue
+        if tuple(manifest["shape"][1:]) != shape:
+            raise ShapeError(f"Region {len(windows)} differs in shape from the first. Set bins=.")
+        windows += manifest["windows"]
+    return grid, windows
+
+
+def lazy_array(
+    client: "Client", samples: list[str], targets: list[Target], options: dict[str, Any]
+) -> Any:
+    dask, arrays = require("dask", "dask"), require("dask.array", "dask")
+    grid, windows = check_grid(client, samples, targets, options)
+    facts = json.dumps([client.url, samples, grid.options, grid.readings, windows])
+    name = f"hicserve-{dask.base.tokenize(facts)}"
+    blocks = grid.blocks(targets)
+    origin = (0,) * len(grid.item_shape)
+    graph = {(name, number, *origin): (block,) for number, block in enumerate(blocks)}
+    chunks = (tuple(len(block.targets) for block in blocks), *((n,) for n in grid.item_shape))
+    return arrays.Array(graph, name, chunks, dtype=grid.dtype)
+
+
+@dataclass(frozen=True, eq=False)
+class Block:
+    """A task whose arguments Dask cannot mistake for keys or for other tasks."""
+
+    grid: Grid
+    targets: list[Target]
+
+    def __call__(self) -> NDArray[Any]:
+        return self.grid.fetch(self.targets)

@@ -1,0 +1,60 @@
+"""Finding a chromosome, or a region on it, by the name a user gives."""
+
+from collections.abc import Mapping
+
+from hicserve._genome.regions import Locus, Region, split_region
+from hicserve._messages import choices, quote
+from hicserve.errors import OutOfRangeError, UnknownChromosomeError
+
+
+def alias(name: str) -> str:
+    """What the spellings of one chromosome share: no ``chr``, no case, ``M`` as ``MT``."""
+    bare = name.strip().lower().removeprefix("chr")
+    return "mt" if bare == "m" else bare
+
+
+class Chromosomes:
+    """The chromosomes of one assembly, in order."""
+
+    def __init__(self, chromsizes: Mapping[str, int]) -> None:
+        self.names = [str(name) for name, _ in chromsizes.items()]
+        self.lengths = [int(length) for _, length in chromsizes.items()]
+        self._exact = {name: index for index, name in enumerate(self.names)}
+        self._loose: dict[str, list[int]] = {}
+        for index, name in enumerate(self.names):
+            self._loose.setdefault(alias(name), []).append(index)
+
+    @property
+    def sizes(self) -> dict[str, int]:
+        return dict(zip(self.names, self.lengths, strict=True))
+
+    def find(self, name: str) -> int | None:
+        """The index of the exact name, or else of its only alias."""
+        if name in self._exact:
+            return self._exact[name]
+        matches = self._loose.get(alias(name), [])
+        return matches[0] if len(matches) == 1 else None
+
+    def index(self, name: str) -> int:
+        index = self.find(name)
+        if index is None:
+            raise UnknownChromosomeError(
+                f"No chromosome {quote(name)}. {choices(self.names, name)}"
+            )
+        return index
+
+    def locate(self, locus: Locus) -> tuple[int, Region]:
+        """The chromosome's index and the region in full. Its ends are not checked."""
+        if isinstance(locus, Region):
+            return self.index(locus.chrom), locus
+        if ":" not in locus or self.find(locus) is not None:
+            index = self.index(locus)
+            return index, Region(locus.strip(), 0, self.lengths[index])
+        name, start, end = split_region(locus)
+        index = self.index(name)
+        if end is None and start >= self.lengths[index]:
+            raise OutOfRangeError(
+                f"Region {quote(locus)} starts past the end of {self.names[index]}, "
+                f"which is {self.lengths[index]:,} bp long."
+            )
+        return index, Region(name, start, self.lengths[index] if end is None else end)

@@ -1,0 +1,122 @@
+"""Genomic regions, and the ways to write them. All are 0-based and half-open."""
+
+import operator
+from collections.abc import Sequence
+from dataclasses import FrozenInstanceError, dataclass
+from typing import Any, Literal, NamedTuple, TypeAlias
+
+from hicserve._genome.units import parse_bp
+from hicserve._messages import quote
+from hicserve.errors import InvalidRequestError, RegionError
+
+_FARTHEST = 2**48
+_FORMS = "Write 'chr1', 'chr1:1,000,000-3,000,000', 'chr1:1M-3M' or ('chr1', start, end)."
+
+
+@dataclass(frozen=True, slots=True)
+class Region:
+    """A stretch of one chromosome, 0-based and half-open.
+
+    A matrix axis fetched for a region on the ``"-"`` strand runs from `end` to `start`.
+    ``str(region)`` is the UCSC form, without the strand.
+    """
+
+    chrom: str
+    start: int
+    end: int
+    strand: Literal["+", "-"] = "+"
+
+    def __post_init__(self) -> None:
+        if type(self.start) is not int or type(self.end) is not int:
+            object.__setattr__(self, "start", _coordinate(self.start))
+            object.__setattr__(self, "end", _coordinate(self.end))
+        if max(abs(self.start), abs(self.end)) > _FARTHEST:
+            raise RegionError(f"A position on {quote(self.chrom)} is beyond any genome. {_FORMS}")
+        if self.end <= self.start:
+            raise RegionError(f"Region {quote(str(self))} is empty: its end must exceed its start.")
+        if self.strand not in ("+", "-"):
+            raise RegionError(f"A strand is '+' or '-', not {quote(self.strand)}.")
+
+    def __str__(self) -> str:
+        return f"{self.chrom}:{self.start}-{self.end}"
+
+
+def _refuse_change(region: Region, name: str, value: object) -> None:
+    if name not in Region.__slots__ or value is not getattr(region, name):
+        raise FrozenInstanceError(f"cannot assign to field {name!r}")
+
+
+# To convert a batch's tensors, Lightning assigns each field of each dataclass in it its own value.
+Region.__setattr__ = _refuse_change  # type: ignore[method-assign, assignment]
+
+
+class RegionPair(NamedTuple):
+    """A rectangle of the contact map."""
+
+    rows: Region
+    columns: Region
+
+
+RegionLike: TypeAlias = str | Region | Sequence[Any]
+# Text stays text until the chromosomes are known, since a name may hold ":" or "-".
+Locus: TypeAlias = str | Region
+# The rows and, unless they are the same, the columns.
+Target: TypeAlias = tuple[Locus, Locus | None]
+
+
+def _coordinate(value: Any) -> int:
+    if not isinstance(value, bool):
+        try:
+            return operator.index(value) if hasattr(value, "__index__") else parse_bp(value)
+        except (InvalidRequestError, TypeError):
+            pass
+    raise RegionError(f"{quote(value)} is not a position in whole base pairs. {_FORMS}")
+
+
+def split_region(text: str) -> tuple[str, int, int | None]:
+    """The name, start and end in ``"name:start-end"``, where the end may be left out."""
+    chrom, _, span = text.strip().rpartition(":")
+    span = span.strip()
+    dash = span.find("-", 1)
+    if not chrom or dash < 0:
+        raise RegionError(f"Cannot read region {quote(text)}. {_FORMS}")
+    end = span[dash + 1 :]
+    try:
+        return chrom.strip(), parse_bp(span[:dash]), parse_bp(end) if end else None
+    except InvalidRequestError:
+        raise RegionError(f"Cannot read region {quote(text)}. {_FORMS}") from None
+
+
+def as_locus(value: object) -> Locus:
+    """One region, from any of its forms."""
+    if isinstance(value, str | Region):
+        return value
+    if not isinstance(value, list | tuple) or len(value) not in (3, 4):
+        raise RegionError(f"{quote(value)} is not a region. {_FORMS}")
+    chrom, start, end, *strand = value
+    if not isinstance(chrom, str) and (isinstance(chrom, bool) or not hasattr(chrom, "__index__")):
+        raise RegionError(f"{quote(chrom)} is not a chromosome name. {_FORMS}")
+    start = 0 if start is None else start
+    if end is None and not strand:
+        return f"{chrom}:{_coordinate(start)}-"
+    return Region(str(chrom), start, end, *strand)
+
+
+def as_target(value: object) -> Target:
+    """A region, or a pair of regions, from any of their forms."""
+    if isinstance(value, list | tuple) and len(value) == 2:
+        return as_locus(value[0]), None if value[1] is None else as_locus(value[1])
+    return as_locus(value), None
+
+
+def locus_to_json(locus: Locus) -> Any:
+    if isinstance(locus, str):
+        return locus
+    return [locus.chrom, locus.start, locus.end, locus.strand]
+
+
+def target_to_json(target: Target) -> Any:
+    rows, columns = target
+    if columns is None:
+        return locus_to_json(rows)
+    return [locus_to_json(rows), locus_to_json(columns)]

@@ -1,0 +1,34 @@
+"""The wording of errors and warnings."""
+
+import difflib
+import sys
+import warnings
+from collections.abc import Collection, Iterable
+
+from hicserve.errors import HicserveWarning
+
+
+def quote(value: object) -> str:
+    """A user's value as short, printable text."""
+    text = repr(value)
+    return text if len(text) <= 120 else text[:117] + "..."
+
+
+def choices(names: Collection[object], wanted: str = "", most: int = 30) -> str:
+    """A sentence that lists what there is, led by the nearest match."""
+    listed = [str(name) for name in names]
+    if not listed:
+        return "There are none."
+    near = difflib.get_close_matches(wanted[:100], listed[:1000], n=1) if wanted else []
+    hint = f"Did you mean {near[0]!r}? " if near else ""
+    rest = f" and {len(listed) - most:,} more" if len(listed) > most else ""
+    return f"{hint}Choose from: {', '.join(listed[:most])}{rest}."
+
+
+def warn(messages: Iterable[str]) -> None:
+    """Issue warnings at the user's own line."""
+    for message in messages:
+        level, frame = 1, sys._getframe()
+        while frame.f_back and frame.f_globals.get("__name__", "").startswith("hicserve."):
+            level, frame = level + 1, frame.f_back
+        warnings.warn(message, HicserveWarning, stacklevel=level)

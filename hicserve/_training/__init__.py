@@ -1,0 +1,1 @@
+"""The loader, the dataset and the samplers."""

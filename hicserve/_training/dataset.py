@@ -1,0 +1,89 @@
+"""A dataset for torch's own DataLoader."""
+
+import sys
+from collections.abc import Sequence
+from typing import TYPE_CHECKING, Any, Unpack
+
+from hicserve._client.arguments import Regions, Samples
+from hicserve._client.batches import batch_call
+from hicserve._client.client import Client
+from hicserve._client.tensors import to_tensor
+from hicserve._genome.regions import Region, RegionPair
+from hicserve._messages import warn
+from hicserve._training.epochs import Epochs
+from hicserve._training.examples import Feed, as_used
+from hicserve._wire.options import OptionArguments
+
+if TYPE_CHECKING:
+    import torch
+
+
+class ContactDataset:
+    """A map-style dataset whose items are tensors of shape (samples, H, W).
+
+    It makes one request for each batch, and works under every start method. `Loader` is faster,
+    since it needs no process in between. A subclass that overrides only `__getitem__` makes one
+    request for each item.
+
+    Parameters
+    ----------
+    regions, seed, jitter, flip, **options
+        As for `Loader`. Call `set_epoch` to vary random windows, jitter and flips. Under
+        Lightning and Accelerate, they vary without it.
+    """
+
+    def __init__(
+        self,
+        client: Client,
+        samples: Samples,
+        regions: Regions,
+        *,
+        seed: int = 0,
+        jitter: int | str = 0,
+        flip: bool = False,
+        **options: Unpack[OptionArguments],
+    ) -> None:
+        self._feed = Feed(client, samples, regions, seed, jitter, flip, options)
+        self._epochs = Epochs()
+
+    def set_epoch(self, epoch: int) -> None:
+        """Choose the epoch, here and in the DataLoader's workers. Call it before iterating."""
+        caller = sys._getframe(1).f_globals.get("__name__")
+        self._epochs.choose(epoch, by_accelerate=caller == "accelerate.data_loader")
+
+    def region(self, index: int) -> Region | RegionPair:
+        """The coordinates and strand that item `index` has in this epoch."""
+        feed = self._feed
+        target = feed.target(self._epochs.current(), range(len(self))[index])
+        call = batch_call(feed.samples[:1], [target], feed.options | {"dry_run": True})
+        return as_used(target, feed.client._session.json(call)["windows"][0])
+
+    def __len__(self) -> int:
+        return len(self._feed)
+
+    def __getitem__(self, index: int) -> "torch.Tensor":
+        fetch = self.__getitems__ if self._overrides("__getitems__") else self._fetch_items
+        return fetch([index])[0]
+
+    def __getitems__(self, indices: Sequence[int]) -> list["torch.Tensor"]:
+        # A DataLoader calls only this, and would pass a subclass's __getitem__ by.
+        if self._overrides("__getitem__") and not self._overrides("__getitems__"):
+            return [self[index] for index in indices]
+        return self._fetch_items(indices)
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        vars(self).update(state)
+        if "_epochs" not in state:  # an older pickle, which holds the epoch as a tensor
+            self._epochs = Epochs(int(vars(self).pop("_epoch")))
+
+    def _overrides(self, method: str) -> bool:
+        return getattr(type(self), method) is not getattr(ContactDataset, method)
+
+    def _fetch_items(self, indices: Sequence[int]) -> list["torch.Tensor"]:
+        positions, epoch = range(len(self)), self._epochs.current()
+        result, _ = self._feed.fetch(epoch, [positions[index] for index in indices])
+        warn(result.manifest["warnings"])
+        if self._feed.varies:
+            self._epochs.count(len(indices), len(self))
+        # Each has a storage of its own, so that sending one does not copy the whole batch.
+        return [to_tensor(item) for item in result.data]

@@ -1,0 +1,299 @@
+"""The loader for training loops."""
+
+import contextlib
+import operator
+import weakref
+from collections.abc import Callable, Generator, Iterator, Mapping
+from dataclasses import dataclass, replace
+from typing import Any, Self, Unpack
+
+from hicserve._client.arguments import Regions, Samples
+from hicserve._client.cancellation import Cancellation
+from hicserve._client.client import Client
+from hicserve._client.prefetch import prefetch
+from hicserve._client.progress import progress_bar
+from hicserve._client.tensors import load_torch, to_tensor
+from hicserve._genome.regions import Region, RegionPair
+from hicserve._messages import warn
+from hicserve._training.examples import Feed
+from hicserve._training.lightning import current_run
+from hicserve._training.passes import Pass
+from hicserve._training.ranks import Ranks
+from hicserve._training.schedule import Schedule
+from hicserve._wire.options import OptionArguments
+from hicserve.errors import InvalidRequestError, StateError
+
+_STATE_VERSION = 1
+
+
+@dataclass
+class Batch:
+    """One step's data.
+
+    Attributes
+    ----------
+    matrices
+        A tensor (or ndarray) of shape (B, samples, H, W).
+    regions
+        The coordinates and strand really used: after jitter and flips, and on bin edges.
+    indices
+        Where each came from in the loader's regions.
+    """
+
+    matrices: Any
+    regions: list[Region | RegionPair]
+    indices: list[int]
+
+    def to(self, *args: Any, **kwargs: Any) -> Self:
+        """A batch whose tensors are moved or converted, as by ``torch.Tensor.to``.
+
+        ndarrays become tensors. This batch is left as it is.
+        """
+        return self._with_tensors(lambda tensor: tensor.to(*args, **kwargs))
+
+    def pin_memory(self) -> Self:
+        """A batch whose tensors are in pinned memory. A DataLoader with `pin_memory` calls it."""
+        return self._with_tensors(lambda tensor: tensor.pin_memory())
+
+    def __iter__(self) -> Iterator[Any]:
+        """The tensors alone, from which Lightning's ``self.log`` takes the batch size."""
+        yield self.matrices
+
+    def _with_tensors(self, change: Callable[[Any], Any]) -> Self:
+        def changed(data: Any) -> Any:
+            return change(data if load_torch().is_tensor(data) else to_tensor(data))
+
+        return replace(self, matrices=changed(self.matrices))
+
+
+class Loader:
+    """Batches of windows, fetched ahead by threads, in an order that (seed, epoch) decides.
+
+    Each complete pass is the next epoch. A pass that is left early starts over next time.
+    Under Lightning, training follows the trainer's epoch, and evaluation is the same each time.
+
+    Parameters
+    ----------
+    regions
+        Regions or pairs of them, a DataFrame, or a sampler such as `RandomWindows`.
+    rank, world_size
+        By default, those of ``torch.distributed`` when a pass begins. Ranks get disjoint shares
+        and equally many batches, of which the last two may be smaller. Only with
+        ``batch_size=1`` or `drop_last` is a remainder left out.
+    jitter
+        Shift each window by whole bins, up to this many base pairs either way.
+    flip
+        Put half of the windows on the other strand.
+    prefetch
+        How many batches are in flight.
+    as_tensor
+        False gives ndarrays, and needs no torch.
+    pin_memory, device
+        Copy batches to pinned memory, if there is an accelerator, and move them to `device`.
+    progress
+        Show a progress bar.
+    **options
+        As for `Client.fetch`.
+    """
+
+    def __init__(
+        self,
+        client: Client,
+        samples: Samples,
+        regions: Regions,
+        batch_size: int = 8,
+        shuffle: bool = True,
+        seed: int = 0,
+        rank: int | None = None,
+        world_size: int | None = None,
+        *,
+        drop_last: bool = False,
+        jitter: int | str = 0,
+        flip: bool = False,
+        prefetch: int = 4,
+        as_tensor: bool = True,
+        pin_memory: bool = False,
+        device: Any = None,
+        progress: bool = False,
+        **options: Unpack[OptionArguments],
+    ) -> None:
+        self._feed = Feed(client, samples, regions, seed, jitter, flip, options)
+        self._ranks = Ranks(rank, world_size)
+        self._schedule = Schedule(
+            len(self._feed),
+            operator.index(batch_size),
+            bool(shuffle),
+            self._feed.seed,
+            bool(drop_last),
+            *self._ranks.find(),
+        )
+        if prefetch < 1:
+            raise InvalidRequestError("prefetch must be 1 or more.")
+        if not as_tensor and (pin_memory or device is not None):
+            raise InvalidRequestError("pin_memory and device need as_tensor=True.")
+        self._prefetch, self._as_tensor, self._progress = prefetch, as_tensor, progress
+        self._device = None if device is None else load_torch().device(device)
+        self._pin = pin_memory and load_torch().cuda.is_available()
+        self._epoch = 0
+        self._consumed = 0
+        self._resuming = False
+        self._restored_world_size = self._schedule.world_size
+        self._epoch_was_set = False
+        self._chosen_epoch = 0
+        self._in_consumer = False  # a pass that ends there was left; any other has failed
+        self._restarts = 0
+        self._warned_of_restarts = False
+        self._pass: weakref.ref[Pass[Batch]] | None = None
+
+    def __len__(self) -> int:
+        """The number of batches in a whole epoch, on each rank."""
+        return len(self._share())
+
+    @property
+    def epoch(self) -> int:
+        """The epoch that the next batch belongs to."""
+        return self._epoch + (self._consumed == len(self) and not self._epoch_was_set)
+
+    def set_epoch(self, epoch: int) -> None:
+        """Make the next pass this epoch. A position just restored within it is kept."""
+        self._chosen_epoch, self._restarts = operator.index(epoch), 0
+        waiting = self._pass and self._pass()
+        if waiting and not waiting.started and epoch == self._epoch and current_run():
+            return  # Lightning makes its first iterator before any hook can call this
+        self._end_pass()
+        if not (self._resuming and epoch == self._epoch):
+            self._epoch, self._consumed = self._chosen_epoch, 0
+        self._epoch_was_set = True
+
+    def state_dict(self) -> dict[str, Any]:
+        """The position after the last batch consumed, as JSON-able data. All ranks' are equal."""
+        position = {"version": _STATE_VERSION, "epoch": self._epoch, "batch": self._consumed}
+        return position | self._identity()
+
+    def load_state_dict(self, state: Mapping[str, Any]) -> None:
+        """Make the next pass continue from a saved position. Nothing before it is fetched."""
+        version = state.get("version") if isinstance(state, Mapping) else None
+        if version != _STATE_VERSION:
+            raise StateError(
+                f"This is no loader state of version {_STATE_VERSION} (it has {version!r}). "
+                "Pass what state_dict() gave, or upgrade hicserve."
+            )
+        differences = [
+            f"{name} is {state.get(name)!r} in the state but {value!r} here"
+            for name, value in self._identity().items()
+            if state.get(name) != value
+        ]
+        if differences:
+            raise StateError(
+                f"The state is from another loader: {'; '.join(differences)}. Build the loader "
+                "as it was, and load the state after any init_process_group; or start an epoch "
+                "afresh with set_epoch."
+            )
+        epoch, batch = state.get("epoch"), state.get("batch")
+        if not (isinstance(epoch, int) and isinstance(batch, int) and 0 <= batch <= len(self)):
+            raise StateError(
+                f"The state's position, batch {batch!r} of epoch {epoch!r}, is damaged."
+            )
+        self._end_pass()
+        self._epoch, self._consumed, self._resuming, self._epoch_was_set = epoch, batch, True, False
+        self._restored_world_size = state["world_size"]
+
+    def __iter__(self) -> Iterator[Batch]:
+        self._ranks.confirm()
+        self._end_pass()
+        schedule, epoch, run = self._share(), self.epoch, current_run()
+        if run and run.fetching and not self._epoch_was_set:
+            epoch = run.epoch if run.training else self._chosen_epoch
+        if epoch != self._epoch:
+            self._consumed = self._restarts = 0
+        elif not self._resuming:
+            if self._in_consumer and self._consumed and not run:
+                self._note_restart()
+            self._consumed = 0
+        elif self._consumed and self._restored_world_size != schedule.world_size:
+            raise StateError(
+                f"The restored state is for world_size {self._restored_world_size}, but there are "
+                f"now {schedule.world_size} ranks. Resume with as many as before, or start the "
+                "next epoch with set_epoch."
+            )
+        self._epoch = epoch
+        self._resuming = self._epoch_was_set = self._in_consumer = False
+        batches = Pass(self._run(schedule, epoch, self._consumed))
+        self._pass = weakref.ref(batches)
+        return batches
+
+    def __getstate__(self) -> dict[str, Any]:
+        return vars(self) | {"_pass": None}
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        schedule = state["_schedule"]
+        missing_in_older_pickles = {
+            "_ranks": Ranks(schedule.rank, schedule.world_size),
+            "_restored_world_size": schedule.world_size,
+            "_chosen_epoch": 0,
+            "_in_consumer": False,
+            "_restarts": 0,
+            "_warned_of_restarts": False,
+        }
+        vars(self).update(missing_in_older_pickles | state)
+
+    def _share(self) -> Schedule:
+        """This rank's schedule. The process group may be younger than the loader."""
+        rank, world_size = self._ranks.find()
+        return replace(self._schedule, rank=rank, world_size=world_size)
+
+    def _note_restart(self) -> None:
+        """Warn once that a pass which was left early repeats, unless it was only a peek."""
+        self._restarts += 1
+        peek = self._consumed == 1 and self._restarts <= 2
+        if (self._schedule.shuffle or self._feed.varies) and not (peek or self._warned_of_restarts):
+            self._warned_of_restarts = True
+            message = (
+                "The last pass over this Loader was left early, so its epoch starts over with the "
+                "same batches. For new ones, call loader.set_epoch(epoch) before each pass."
+            )
+            warn([message])
+
+    def _identity(self) -> dict[str, Any]:
+        """All that decides the order of batches."""
+        schedule, feed = self._share(), self._feed
+        return {
+            "regions": feed.digest,
+            "region_count": schedule.regions,
+            "seed": schedule.seed,
+            "shuffle": schedule.shuffle,
+            "batch_size": schedule.batch_size,
+            "drop_last": schedule.drop_last,
+            "world_size": schedule.world_size,
+            "jitter": feed.jitter,
+            "flip": feed.flip,
+        }
+
+    def _end_pass(self) -> None:
+        batches = None if self._pass is None else self._pass()
+        if batches is not None:
+            batches.supersede()
+
+    def _run(self, schedule: Schedule, epoch: int, first: int) -> Generator[Batch, None, None]:
+        def fetch(number: int, cancellation: Cancellation) -> tuple[Batch, list[str]]:
+            indices = schedule.indices(epoch, number)
+            result, regions = self._feed.fetch(epoch, indices, cancellation)
+            matrices = to_tensor(result.data) if self._as_tensor else result.data
+            batch = Batch(matrices, regions, indices)
+            return batch.pin_memory() if self._pin else batch, result.manifest["warnings"]
+
+        if self._as_tensor:
+            load_torch()  # in the consumer's thread, whose thread count is the one that matters
+        fetched = prefetch(fetch, range(first, len(schedule)), self._prefetch)
+        bar = progress_bar(f"epoch {epoch}", first, len(schedule), self._progress)
+        with contextlib.closing(fetched), bar as advance:
+            for batch, warnings in fetched:
+                warn(warnings)
+                if self._device is not None:
+                    batch = batch.to(self._device, non_blocking=self._pin)
+                self._consumed += 1
+                advance(1)
+                self._in_consumer = True
+                yield batch
+                self._in_consumer = False
+        self._epoch, self._consumed, self._restarts = epoch + 1, 0, 0

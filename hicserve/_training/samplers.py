@@ -1,0 +1,160 @@
+"""Sequences of windows over a genome. Windows start on bin edges and stay on their chromosome."""
+
+import hashlib
+import operator
+from collections.abc import Mapping, Sequence
+from typing import Any, TypeVar, Unpack, overload
+
+import numpy as np
+from numpy.typing import NDArray
+
+from hicserve._genome.regions import Region, RegionPair
+from hicserve._genome.units import parse_bp
+from hicserve._training.random_numbers import Purpose, draw
+from hicserve._training.window_starts import Filters, Terrain
+from hicserve.errors import InvalidRequestError
+
+Item = TypeVar("Item", Region, RegionPair)
+
+
+class Sampler(Sequence[Item]):
+    def __init__(self, terrain: Terrain, length: int, *facts: int) -> None:
+        if length < 1:
+            raise InvalidRequestError("The sampler has no windows. Loosen its filters or counts.")
+        self._terrain = terrain
+        self._length = length
+        sizes = list(terrain.chromosomes.sizes.items())
+        described = [type(self).__name__, sizes, terrain.size, terrain.resolution, length, *facts]
+        self._digest = hashlib.sha256(
+            repr(described).encode() + terrain.runs.astype("<i8").tobytes()
+        ).hexdigest()
+
+    def _at(self, epoch: int, index: int) -> Item:
+        raise NotImplementedError
+
+    def __len__(self) -> int:
+        return self._length
+
+    @overload
+    def __getitem__(self, index: int) -> Item: ...
+
+    @overload
+    def __getitem__(self, index: slice) -> list[Item]: ...
+
+    def __getitem__(self, index: int | slice) -> Any:
+        chosen = range(self._length)[index]
+        if isinstance(chosen, range):
+            return [self._at(0, k) for k in chosen]
+        return self._at(0, chosen)
+
+    def __repr__(self) -> str:
+        return f"<{type(self).__name__}: {self._length:,} of {self._terrain.size:,} bp>"
+
+
+class RandomWindows(Sampler[Region]):
+    """`count` windows drawn uniformly, and afresh in each epoch of a loader or dataset.
+
+    As a plain sequence it gives those of epoch 0.
+
+    Parameters
+    ----------
+    chromsizes
+        Names and lengths, as in ``client.info(sample).chromsizes``.
+    size, resolution
+        The length of a window and of a bin, in base pairs.
+    chroms, exclude_chroms
+        Use only these chromosomes, or hold these out.
+    blacklist
+        Regions that no window may touch.
+    masked, max_masked
+        Regions from ``client.masked_regions``, and the fraction of a window that they may cover.
+    """
+
+    def __init__(
+        self,
+        chromsizes: Mapping[str, int],
+        size: int | str,
+        resolution: int | str,
+        count: int,
+        seed: int = 0,
+        **filters: Unpack[Filters],
+    ) -> None:
+        terrain = Terrain(chromsizes, size, resolution, **filters)
+        self._seed = operator.index(seed)
+        super().__init__(terrain, operator.index(count), self._seed)
+        self._ends = np.cumsum(terrain.runs[:, 2] - terrain.runs[:, 1])
+
+    def _at(self, epoch: int, index: int) -> Region:
+        place = draw(int(self._ends[-1]), Purpose.WINDOW, self._seed, epoch, index)
+        run = self._ends.searchsorted(place, side="right")
+        chrom, _, end = self._terrain.runs[run]
+        return self._terrain.region(chrom, end - (self._ends[run] - place))
+
+
+class TiledWindows(Sampler[Region]):
+    """Windows every `stride` base pairs (by default, `size`) from each chromosome's start.
+
+    The other arguments are those of `RandomWindows`.
+    """
+
+    def __init__(
+        self,
+        chromsizes: Mapping[str, int],
+        size: int | str,
+        resolution: int | str,
+        stride: int | str | None = None,
+        **filters: Unpack[Filters],
+    ) -> None:
+        terrain = Terrain(chromsizes, size, resolution, **filters)
+        step = terrain.in_bins("stride", size if stride is None else stride)
+        self._tiles = _tile(terrain, step)
+        super().__init__(terrain, len(self._tiles), step)
+
+    def _at(self, epoch: int, index: int) -> Region:
+        return self._terrain.region(*self._tiles[index])
+
+
+class BandTiles(Sampler[RegionPair]):
+    """Square tiles on and above the diagonal, as (rows, columns).
+
+    A tile's columns start from `min_distance` to `max_distance` base pairs after its rows. The
+    other arguments are those of `TiledWindows`, and the filters apply to both sides.
+    """
+
+    def __init__(
+        self,
+        chromsizes: Mapping[str, int],
+        size: int | str,
+        resolution: int | str,
+        max_distance: int | str,
+        stride: int | str | None = None,
+        *,
+        min_distance: int | str = 0,
+        **filters: Unpack[Filters],
+    ) -> None:
+        terrain = Terrain(chromsizes, size, resolution, **filters)
+        step = terrain.in_bins("stride", size if stride is None else stride)
+        nearest = -(-max(0, parse_bp(min_distance)) // terrain.resolution)
+        farthest = (
+            min(parse_bp(max_distance), max(terrain.chromosomes.lengths)) // terrain.resolution
+        )
+        self._tiles = _tile(terrain, step)
+        places = self._tiles[:, 0] << 40 | self._tiles[:, 1]
+        self._first_columns = places.searchsorted(places + nearest)
+        counts = places.searchsorted(places + farthest, side="right") - self._first_columns
+        self._starts = np.concatenate(([0], np.cumsum(counts.clip(0))))
+        super().__init__(terrain, int(self._starts[-1]), step, nearest, farthest)
+
+    def _at(self, epoch: int, index: int) -> RegionPair:
+        row = self._starts.searchsorted(index, side="right") - 1
+        column = self._first_columns[row] + index - self._starts[row]
+        return RegionPair(*(self._terrain.region(*self._tiles[k]) for k in (row, column)))
+
+
+def _tile(terrain: Terrain, step: int) -> NDArray[np.int64]:
+    """The chromosome and first bin of the allowed windows that start on a multiple of `step`."""
+    tiles = []
+    for chrom, first, end in terrain.runs:
+        starts = np.arange(first + -first % step, end, step, dtype=np.int64)
+        tiles.append(np.column_stack((np.full_like(starts, chrom), starts)))
+    return np.concatenate(tiles)

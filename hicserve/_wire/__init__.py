@@ -1,0 +1,1 @@
+"""All that crosses HTTP: options, requests, replies, headers and problems."""

@@ -1,0 +1,129 @@
+"""The options of a fetch, declared once for HTTP, Python and the command line."""
+
+import functools
+import json
+import operator
+from collections.abc import Mapping, Sequence
+from typing import TYPE_CHECKING, Annotated, Any, Literal, Self, TypeAlias, TypedDict
+
+import numpy as np
+from pydantic import (
+    BaseModel,
+    BeforeValidator,
+    ConfigDict,
+    Field,
+    ValidationError,
+    field_validator,
+    model_validator,
+)
+
+from hicserve._genome.units import parse_bp
+from hicserve._messages import choices, quote
+from hicserve._wire.problems import explain
+from hicserve.errors import InvalidRequestError, TransformError
+from hicserve.transforms import PRESETS, Step
+
+if TYPE_CHECKING:
+    AnyStep: TypeAlias = Step
+else:
+    AnyStep = Annotated[
+        functools.reduce(operator.or_, Step.__subclasses__()), Field(discriminator="step")
+    ]
+
+BasePairs = Annotated[int, BeforeValidator(parse_bp, json_schema_input_type=int | str)]
+
+
+class Options(BaseModel):
+    """How to read a window."""
+
+    model_config = ConfigDict(extra="forbid")
+
+    resolution: BasePairs | None = Field(
+        default=None, description="Bin size, like 4000 or '4kb'. Optional if there is only one."
+    )
+    balance: bool | str = Field(
+        default=True, description="true for column 'weight', a column's name, or false for raw."
+    )
+    divisive_weights: bool | None = Field(
+        default=None, description="Whether weights divide. Detected if left out."
+    )
+    field: str = Field(default="count", description="The pixel column.")
+    dtype: Literal["float16", "float32", "float64", "int32", "int64"] = Field(
+        default="float32", description="The integer types are for raw counts."
+    )
+    bins: Annotated[int, Field(ge=1, le=2**31)] | None = Field(
+        default=None, description="A fixed shape: this many bins from the one that holds start."
+    )
+    edge: Literal["error", "pad"] = Field(
+        default="error", description="'pad' gives NaN beyond the ends of a chromosome."
+    )
+    transform: list[AnyStep] | None = Field(
+        default=None, description="A preset's name (akita, orca, corigami), or a list of steps."
+    )
+
+    @field_validator("balance", mode="before")
+    @classmethod
+    def _read_truth(cls, value: Any) -> Any:
+        words = {"true": True, "false": False, "1": True, "0": False}
+        return words.get(value.lower(), value) if isinstance(value, str) else value
+
+    @field_validator("dtype", mode="before")
+    @classmethod
+    def _name_dtype(cls, value: Any) -> Any:
+        if isinstance(value, type | np.dtype):
+            return np.dtype(value).name
+        return str(value).removeprefix("torch.")
+
+    @field_validator("transform", mode="before", json_schema_input_type=str | list[AnyStep] | None)
+    @classmethod
+    def _expand_preset(cls, value: Any) -> Any:
+        if isinstance(value, Step):
+            return [value]
+        if not isinstance(value, str):
+            return value
+        if value in PRESETS:
+            return PRESETS[value]()
+        try:
+            steps = json.loads(value)
+        except (ValueError, RecursionError):
+            steps = None
+        if not isinstance(steps, list):
+            raise TransformError(
+                f"{quote(value)} is neither a preset nor a JSON list of steps. "
+                + choices(PRESETS, value)
+            )
+        return steps
+
+    @model_validator(mode="after")
+    def _integers_are_raw(self) -> Self:
+        if self.dtype.startswith("int") and self.balance is not False:
+            raise InvalidRequestError(
+                f"dtype {self.dtype} is for raw counts. Add balance=False, or use a float dtype."
+            )
+        return self
+
+
+class OptionArguments(TypedDict, total=False):
+    """`Options` as keyword arguments, for type checkers."""
+
+    resolution: int | str | None
+    balance: bool | str
+    divisive_weights: bool | None
+    field: str
+    dtype: Any
+    bins: int | None
+    edge: Literal["error", "pad"]
+    transform: str | Step | Sequence[Step | Mapping[str, Any]] | None
+
+
+def options_to_json(arguments: Mapping[str, Any]) -> dict[str, Any]:
+    """Check keyword arguments, and give those that differ from the defaults as plain JSON."""
+    try:
+        options = Options.model_validate(arguments)
+    except ValidationError as failure:
+        raise explain(failure, Options.model_fields) from None
+    return {
+        name: value
+        for name, value in options.model_dump(mode="json").items()
+        if value != Options.model_fields[name].default
+    }

@@ -1,0 +1,117 @@
+"""What the server answers with, apart from arrays."""
+
+from typing import Annotated
+
+from pydantic import BaseModel, Field, WithJsonSchema
+
+from hicserve import _summaries
+
+# Not all OpenAPI tools understand tuples.
+_MIXED_LIST = WithJsonSchema({"type": "array", "items": {"type": ["string", "integer"]}})
+
+
+class Reading(BaseModel):
+    """How one sample was read."""
+
+    resolution: int | None
+    weight: str | None
+    divisive_weights: bool | None
+    version: str = Field(description="Changes whenever the sample's file does.")
+
+
+class Manifest(BaseModel):
+    """What a result is made of."""
+
+    shape: list[int]
+    dtype: str
+    samples: dict[str, Reading]
+    windows: list[Annotated[tuple[str, int, int, str, str, int, int, str], _MIXED_LIST]] = Field(
+        description="For each region or item, the bins used: chrom, start, end and strand of "
+        "the rows, then of the columns."
+    )
+    warnings: list[str]
+
+
+class SampleSummary(BaseModel):
+    """A row of the listing."""
+
+    name: str
+    format: str | None = None
+    assembly: str | None = None
+    resolutions: list[int] = []
+    weights: list[str] = []
+    metadata: dict[str, str] = {}
+    readable: bool = True
+    problems: list[str] = []
+
+
+class SamplePage(BaseModel):
+    """A page of the listing."""
+
+    samples: list[SampleSummary]
+    next_offset: int | None = Field(description="Where the next page starts, if there is one.")
+
+
+class SampleInfo(BaseModel):
+    """What a sample holds.
+
+    Attributes
+    ----------
+    resolutions
+        Bin sizes in base pairs, finest first. Empty if the bins vary in size.
+    chromsizes
+        Lengths in base pairs, in the file's order.
+    weights, fields
+        The names that ``balance=`` and ``field=`` take at one resolution or more.
+    total_count
+        The sum of the stored counts. None if the file does not say and is too large to add up.
+    metadata
+        The further columns of the sample sheet.
+    """
+
+    name: str
+    format: str
+    assembly: str | None
+    resolutions: list[int]
+    chromsizes: dict[str, int]
+    weights: list[str]
+    fields: list[str]
+    total_count: int | float | None
+    metadata: dict[str, str]
+    warnings: list[str]
+
+    def _facts(self) -> dict[str, str]:
+        genome = f"{len(self.chromsizes):,}, {sum(self.chromsizes.values()):,} bp in all"
+        return {
+            "format": self.format,
+            "assembly": self.assembly or "unknown",
+            "resolutions": ", ".join(map(str, self.resolutions)) or "variable bins",
+            "chromosomes": f"{_summaries.some(list(self.chromsizes))} ({genome})",
+            "weights": ", ".join(self.weights) or "none",
+            "fields": ", ".join(self.fields),
+            "total count": "unknown" if self.total_count is None else f"{self.total_count:,}",
+            **self.metadata,
+            **({"warnings": " ".join(self.warnings)} if self.warnings else {}),
+        }
+
+    def __repr__(self) -> str:
+        return _summaries.as_text(f"Sample {self.name}", self._facts())
+
+    __str__ = __repr__
+
+    def _repr_html_(self) -> str:
+        return _summaries.as_html(f"Sample {self.name}", self._facts())
+
+
+class MaskedRegions(BaseModel):
+    """The runs of bins that have no usable weight, each as chrom, start and end."""
+
+    regions: list[Annotated[tuple[str, int, int], _MIXED_LIST]]
+
+
+class TransportInfo(BaseModel):
+    """How a client on this machine can share memory with the server."""
+
+    socket: str | None = Field(description="A Unix socket; '@' starts an abstract name.")
+    instance: str = Field(description="What that socket greets with.")
+    proxied: bool = Field(description="Whether the request came through a proxy.")

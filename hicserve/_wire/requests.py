@@ -1,0 +1,86 @@
+"""The requests that a server takes."""
+
+from typing import Annotated, Literal, Self
+
+from pydantic import BaseModel, ConfigDict, Field, model_validator
+
+from hicserve._genome.region_fields import WireLocus, WireTarget
+from hicserve._wire.options import BasePairs, Options
+from hicserve.errors import InvalidRequestError
+
+
+class MatrixRequest(Options):
+    """One window of one sample."""
+
+    sample: str = Field(description="The sample's name.", examples=["wildtype"])
+    region: str = Field(description="The rows; 0-based, half-open.", examples=["chr1:2M-4M"])
+    region2: str | None = Field(default=None, description="The columns, if they differ.")
+    strand: Literal["+", "-"] = Field(default="+", description="'-' reverses both axes.")
+    format: Literal["npy", "json", "png", "npz"] = Field(
+        default="npy", description="npz is sparse, for scipy.sparse.load_npz."
+    )
+    scale: Literal["auto", "log", "linear", "diverging"] = Field(
+        default="auto", description="The colour scale of a png."
+    )
+    vmin: float | None = Field(
+        default=None, allow_inf_nan=False, description="The value at the scale's low end."
+    )
+    vmax: float | None = Field(
+        default=None, allow_inf_nan=False, description="The value at the scale's high end."
+    )
+
+
+class Item(BaseModel):
+    """One window of a batch."""
+
+    model_config = ConfigDict(extra="forbid")
+
+    sample: str
+    region: WireLocus
+    region2: WireLocus | None = None
+
+
+class BatchRequest(Options):
+    """Every region of every sample, or a list of items."""
+
+    samples: Annotated[list[str], Field(min_length=1, fail_fast=True)] | None = None
+    regions: Annotated[list[WireTarget], Field(min_length=1, fail_fast=True)] | None = None
+    items: Annotated[list[Item], Field(min_length=1, fail_fast=True)] | None = None
+    order: Literal["samples", "regions"] = Field(
+        default="samples", description="Which of the two is the first axis."
+    )
+    dry_run: bool = Field(
+        default=False, description="Check the request and give its manifest, reading no pixel."
+    )
+
+    @model_validator(mode="after")
+    def _one_form(self) -> Self:
+        given = (self.samples is not None, self.regions is not None, self.items is not None)
+        if given not in ((True, True, False), (False, False, True)):
+            raise InvalidRequestError("A batch has both 'samples' and 'regions', or only 'items'.")
+        return self
+
+
+class PileupRequest(Options):
+    """The mean of the windows around many features."""
+
+    sample: str
+    features: list[WireTarget] = Field(min_length=1, fail_fast=True)
+    edge: Literal["skip", "error", "pad"] = Field(  # type: ignore[assignment]
+        default="skip", description="What to do with a window that passes a chromosome's end."
+    )
+    flank: BasePairs = Field(default=100_000, description="Base pairs on each side of a centre.")
+    by_strand: bool = Field(default=True, description="Reverse features on the '-' strand.")
+    over_expected: bool = Field(
+        default=False, description="Divide each window by its chromosome's expected first."
+    )
+
+
+class MaskRequest(BaseModel):
+    """Which weights to look at."""
+
+    model_config = ConfigDict(extra="forbid")
+
+    sample: str
+    resolution: BasePairs | None = None
+    weight: str = "weight"

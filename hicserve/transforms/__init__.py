@@ -1,0 +1,60 @@
+"""Steps that turn a window into a training target, and presets made of them.
+
+Pass a preset's name, or a list of steps, as ``transform=``::
+
+    from hicserve import transforms as T
+    steps = [T.ObservedOverExpected(), T.Log(), T.Clip(min=-2, max=2)]
+
+Steps are plain data. The server's workers run them in float64, in order.
+"""
+
+from hicserve.transforms._presets import PRESETS, akita, corigami, orca
+from hicserve.transforms._steps import (
+    Band,
+    Clip,
+    ClipToDiagonal,
+    Coarsegrain,
+    Crop,
+    FillDiagonals,
+    FillNonFinite,
+    Flip,
+    Interpolate,
+    LocalObservedOverExpected,
+    Log,
+    Mask,
+    ObservedOverExpected,
+    Pool,
+    Resize,
+    Scale,
+    Smooth,
+    Step,
+    Thin,
+    UpperTriangle,
+)
+
+__all__ = [
+    "PRESETS",
+    "Band",
+    "Clip",
+    "ClipToDiagonal",
+    "Coarsegrain",
+    "Crop",
+    "FillDiagonals",
+    "FillNonFinite",
+    "Flip",
+    "Interpolate",
+    "LocalObservedOverExpected",
+    "Log",
+    "Mask",
+    "ObservedOverExpected",
+    "Pool",
+    "Resize",
+    "Scale",
+    "Smooth",
+    "Step",
+    "Thin",
+    "UpperTriangle",
+    "akita",
+    "corigami",
+    "orca",
+]

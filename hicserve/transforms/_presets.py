@@ -1,0 +1,66 @@
+"""The targets of published models, as lists of steps."""
+
+from collections.abc import Callable, Iterable
+
+from hicserve._genome.regions import RegionLike
+from hicserve.transforms._expected_tables import curve
+from hicserve.transforms._steps import (
+    Clip,
+    ClipToDiagonal,
+    Coarsegrain,
+    Crop,
+    FillDiagonals,
+    FillNonFinite,
+    Interpolate,
+    LocalObservedOverExpected,
+    Log,
+    Mask,
+    ObservedOverExpected,
+    Pool,
+    Resize,
+    Smooth,
+    Step,
+    UpperTriangle,
+)
+
+
+def akita(
+    *, blacklist: Iterable[RegionLike] | None = None, sigma: float | None = None, crop: int = 32
+) -> list[Step]:
+    """Akita's target: a vector of 99,681 log ratios from a window of 512 bins."""
+    return [
+        *([] if blacklist is None else [Mask.model_validate({"regions": list(blacklist)})]),
+        ClipToDiagonal(offset=2),
+        Coarsegrain(cutoff=2, max_levels=8),
+        LocalObservedOverExpected(),
+        Log(),
+        Clip(min=-2, max=2),
+        Interpolate(),
+        FillDiagonals(count=2, value=0),
+        *([Smooth(sigma=sigma)] if sigma else []),
+        Crop(margin=crop),
+        UpperTriangle(offset=2),
+    ]
+
+
+def orca(*, size: int = 250, expected: Iterable[float] | None = None) -> list[Step]:
+    """Orca's target: `size` x `size` log ratios from a window whose sides are multiples of it.
+
+    `expected` replaces the sample's genome-wide expected with values by distance in bins.
+    """
+    return [
+        Coarsegrain(cutoff=5, max_levels=12),
+        Pool(size=size),
+        ObservedOverExpected(
+            scope="genome", ignore_diagonals=0, pseudocount="min", expected=curve(expected)
+        ),
+        Log(),
+    ]
+
+
+def corigami(*, size: int = 256) -> list[Step]:
+    """C.Origami's target: ``log1p`` of the window, resized. It expects count-sized values."""
+    return [FillNonFinite(value=0), Resize(height=size, width=size), Log(pseudocount=1)]
+
+
+PRESETS: dict[str, Callable[..., list[Step]]] = {"akita": akita, "orca": orca, "corigami": corigami}

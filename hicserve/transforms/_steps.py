@@ -1,0 +1,332 @@
+"""The steps. Each is plain data that says what to do, and which shape results."""
+
+from collections.abc import Iterable
+from dataclasses import replace
+from typing import Annotated, Any, Literal, Self
+
+from pydantic import BaseModel, ConfigDict, Field, field_validator, model_validator
+
+from hicserve._genome.region_fields import WireLocus
+from hicserve.errors import TransformError
+from hicserve.transforms._expected_tables import ExpectedBlock, blocks_from_table, curve
+from hicserve.transforms._shapes import Outline
+
+_Count = Annotated[int, Field(ge=0, le=1_000_000)]
+_Size = Annotated[int, Field(ge=1, le=1_000_000)]
+
+
+class Step(BaseModel):
+    """The base of all steps. On the wire a step is ``{"step": name, ...its fields}``."""
+
+    model_config = ConfigDict(extra="forbid", frozen=True, allow_inf_nan=False)
+
+    step: str = Field(repr=False)
+
+    def _outline(self, window: Outline) -> Outline:
+        """The window after this step. Raises TransformError if the step cannot apply."""
+        return window
+
+    def __repr_args__(self) -> Iterable[tuple[str | None, Any]]:
+        return [pair for pair in super().__repr_args__() if pair[0] != "step"]
+
+
+class Thin(Step):
+    """Keep each read with probability `fraction`. It must be the first step.
+
+    A pixel's draw depends on `seed` and its two bins alone, so it is the same in every window
+    and on both sides of the diagonal. Weights are applied afterwards, unchanged.
+    """
+
+    step: Literal["thin"] = "thin"
+    fraction: float = Field(ge=0, le=1)
+    seed: int = Field(default=0, ge=0, lt=2**63)
+
+    def _outline(self, window: Outline) -> Outline:
+        if not window.untouched:
+            raise TransformError("it draws from the raw counts, so it must be the first step")
+        return window
+
+
+class Mask(Step):
+    """Set the rows and columns that touch any of `regions` to NaN.
+
+    Regions on chromosomes that the sample lacks are ignored, unless all of them are.
+    """
+
+    step: Literal["mask"] = "mask"
+    regions: Annotated[list[WireLocus], Field(fail_fast=True)]
+
+    def _outline(self, window: Outline) -> Outline:
+        window.require_located()
+        return window
+
+
+class FillDiagonals(Step):
+    """Set the pixels less than `count` bins from the main diagonal to `value` (None is NaN)."""
+
+    step: Literal["fill_diagonals"] = "fill_diagonals"
+    count: _Count = 2
+    value: float | None = None
+
+    def _outline(self, window: Outline) -> Outline:
+        window.require_binned()
+        return window
+
+
+class ClipToDiagonal(Step):
+    """Cap values at the median of diagonal `offset`, and set the nearer diagonals to it.
+
+    Values below 0 become 0. NaNs stay. If that diagonal is all NaN, so is the result.
+    """
+
+    step: Literal["clip_to_diagonal"] = "clip_to_diagonal"
+    offset: _Count = 2
+
+    def _outline(self, window: Outline) -> Outline:
+        if window.require_diagonal() <= self.offset:
+            raise TransformError(f"the window has no diagonal {self.offset}; use a larger one")
+        return window
+
+
+class Clip(Step):
+    """Limit values to ``[min, max]``. NaNs stay."""
+
+    step: Literal["clip"] = "clip"
+    min: float | None = None
+    max: float | None = None
+
+    @model_validator(mode="after")
+    def _ordered(self) -> Self:
+        if self.min is not None and self.max is not None and self.min > self.max:
+            raise TransformError("clip needs min <= max.")
+        return self
+
+
+class Scale(Step):
+    """``x * factor + offset``."""
+
+    step: Literal["scale"] = "scale"
+    factor: float = 1.0
+    offset: float = 0.0
+
+
+class Log(Step):
+    """``log(x + pseudocount)``, natural unless `base` is given. The log of 0 is -inf."""
+
+    step: Literal["log"] = "log"
+    pseudocount: float = 0.0
+    base: Annotated[float, Field(gt=1)] | None = None
+
+
+class FillNonFinite(Step):
+    """Replace NaN and both infinities with `value`."""
+
+    step: Literal["fill_non_finite"] = "fill_non_finite"
+    value: float = 0.0
+
+
+class Coarsegrain(Step):
+    """Average over ever larger squares where raw counts are under `cutoff`.
+
+    This is cooltools' ``adaptive_coarsegrain``. A rectangle is padded square with NaN.
+    """
+
+    step: Literal["coarsegrain"] = "coarsegrain"
+    cutoff: float = 5
+    max_levels: int = Field(default=8, ge=0, le=32)
+    min_shape: _Size = 8
+
+    def _outline(self, window: Outline) -> Outline:
+        window.require_binned()
+        return window
+
+
+class Interpolate(Step):
+    """Fill NaNs bilinearly, with zeros beyond the edges, as cooltools' ``interp_nan`` does."""
+
+    step: Literal["interpolate"] = "interpolate"
+
+    def _outline(self, window: Outline) -> Outline:
+        window.matrix()
+        return window
+
+
+class Smooth(Step):
+    """Gaussian smoothing, `sigma` in pixels, as astropy's ``convolve``: NaNs are interpolated."""
+
+    step: Literal["smooth"] = "smooth"
+    sigma: float = Field(default=1.0, ge=0.01, le=32)
+
+    def _outline(self, window: Outline) -> Outline:
+        window.matrix()
+        return window
+
+
+class Pool(Step):
+    """The NaN-mean of blocks, over columns and then rows.
+
+    Give `factor`, the side of a block, or `size`, the side of the result.
+    """
+
+    step: Literal["pool"] = "pool"
+    factor: _Size | None = None
+    size: _Size | None = None
+
+    @model_validator(mode="after")
+    def _one_way(self) -> Self:
+        if (self.factor is None) == (self.size is None):
+            raise TransformError("pool needs either factor or size.")
+        return self
+
+    def _outline(self, window: Outline) -> Outline:
+        height, width = window.matrix()
+        divisor = self.factor or self.size or 1
+        if height % divisor or width % divisor:
+            raise TransformError(
+                f"the window's sides must be multiples of {divisor}; set its size with bins="
+            )
+        shape = (divisor, divisor) if self.size else (height // divisor, width // divisor)
+        return replace(window, shape=shape, binned=False)
+
+
+class Resize(Step):
+    """Bilinear resizing with anti-aliasing, as scikit-image's ``resize``. NaNs spread."""
+
+    step: Literal["resize"] = "resize"
+    height: _Size
+    width: _Size
+
+    def _outline(self, window: Outline) -> Outline:
+        window.matrix()
+        return replace(window, shape=(self.height, self.width), binned=False, located=False)
+
+
+class Crop(Step):
+    """Drop `margin` pixels from each of the four sides."""
+
+    step: Literal["crop"] = "crop"
+    margin: _Count
+
+    def _outline(self, window: Outline) -> Outline:
+        if min(window.matrix()) <= 2 * self.margin:
+            raise TransformError(f"nothing is left; use a window of over {2 * self.margin} bins")
+        return replace(window, shape=tuple(side - 2 * self.margin for side in window.shape))
+
+
+class Flip(Step):
+    """Reverse both axes, as for the reverse complement, or only one."""
+
+    step: Literal["flip"] = "flip"
+    axis: Literal["both", "rows", "columns"] = "both"
+
+    def _outline(self, window: Outline) -> Outline:
+        window.matrix()
+        return replace(window, on_diagonal=window.on_diagonal and self.axis == "both")
+
+
+class UpperTriangle(Step):
+    """The vector ``x[np.triu_indices(n, offset)]``."""
+
+    step: Literal["upper_triangle"] = "upper_triangle"
+    offset: _Count = 0
+
+    def _outline(self, window: Outline) -> Outline:
+        height, width = window.matrix()
+        if height != width or height <= self.offset:
+            raise TransformError(f"it needs a square window of over {self.offset} pixels")
+        rows = height - self.offset
+        return Outline((rows * (rows + 1) // 2,), False, binned=False, located=False)
+
+
+class Band(Step):
+    """The band along the diagonal: ``out[i, k] = x[i, i + offset + k]``, NaN past the window."""
+
+    step: Literal["band"] = "band"
+    width: _Size
+    offset: _Count = 0
+
+    def _outline(self, window: Outline) -> Outline:
+        shape = (window.require_diagonal(), self.width)
+        return Outline(shape, False, binned=False, located=False)
+
+
+class LocalObservedOverExpected(Step):
+    """Divide by the window's own mean at each distance, in bins that grow by `ratio`.
+
+    This is cooltools' ``numutils.observed_over_expected(x, ~isnan(x))``.
+    """
+
+    step: Literal["local_observed_over_expected"] = "local_observed_over_expected"
+    ratio: float = Field(default=1.03, ge=1.001)
+
+    def _outline(self, window: Outline) -> Outline:
+        window.require_diagonal()
+        return window
+
+
+class ObservedOverExpected(Step):
+    """``(x + eps) / (expected + eps)``, with the expected of the whole sample, or your own.
+
+    After `Pool`, the expected is pooled alike.
+
+    Parameters
+    ----------
+    scope
+        ``"chromosome"`` is cooltools' unsmoothed ``expected_cis`` and ``expected_trans``.
+        ``"genome"`` pools all chromosomes, or all pairs of them.
+    ignore_diagonals
+        The computed expected is NaN on this many diagonals.
+    pseudocount
+        ``eps``. ``"min"`` is the window's smallest positive expected.
+    expected
+        Your own values by distance in bins, used on every chromosome; NaN beyond their end.
+    blocks, resolution
+        Your own table and its bin size, as `from_table` sets them.
+    """
+
+    step: Literal["observed_over_expected"] = "observed_over_expected"
+    scope: Literal["chromosome", "genome"] = "chromosome"
+    ignore_diagonals: _Count = 2
+    pseudocount: float | Literal["min"] = 0.0
+    expected: list[float | None] | None = Field(default=None, repr=False)
+    blocks: Annotated[list[ExpectedBlock], Field(fail_fast=True)] | None = Field(
+        default=None, repr=False
+    )
+    resolution: int | None = None
+
+    _nan_as_null = field_validator("expected", mode="before")(curve)
+
+    @model_validator(mode="after")
+    def _one_source(self) -> Self:
+        if self.expected is not None and self.blocks is not None:
+            raise TransformError("Give expected or blocks, not both.")
+        return self
+
+    @classmethod
+    def from_table(
+        cls,
+        table: Any,
+        column: str = "balanced.avg",
+        *,
+        view: Any = None,
+        max_bins: int | None = None,
+        pseudocount: float | Literal["min"] = 0.0,
+    ) -> Self:
+        """Use a DataFrame from ``cooltools.expected_cis`` or ``expected_trans``, or both joined.
+
+        Parameters
+        ----------
+        column
+            The column of values, such as ``"balanced.avg.smoothed.agg"``.
+        view
+            The ``view_df`` that the table was made with, unless its regions are chromosomes.
+        max_bins
+            Keep only distances under this. The table travels with each request, so set it to
+            the window's size.
+        """
+        blocks, resolution = blocks_from_table(table, column, view, max_bins)
+        return cls(blocks=blocks, resolution=resolution, pseudocount=pseudocount)
+
+    def _outline(self, window: Outline) -> Outline:
+        window.require_located()
+        return window

@@ -1,0 +1,102 @@
+"""The demo data: four small synthetic samples with compartments, domains, loops and gaps.
+
+Run as ``python -m hicserve.workers.demo.maps FOLDER``.
+"""
+
+import sys
+from pathlib import Path
+
+import cooler
+import numpy as np
+import pandas as pd
+
+from hicserve._arrays import Floats, Ints
+
+CHROMSIZES = {"chr1": 16_000_000, "chr2": 11_520_000, "chr3": 6_401_234}
+RESOLUTIONS = (4000, 16_000, 64_000)
+# The strength of domains, and of loops.
+SAMPLES = {
+    "wildtype": (1.0, 1.0),
+    "replicate": (1.0, 1.0),
+    "ctcf_depleted": (0.45, 0.15),
+    "cohesin_depleted": (0.1, 0.0),
+}
+_STEP = RESOLUTIONS[0]
+_PAIRS_A_BIN = 900
+_PAIRS_A_LOOP = 220
+
+
+class Genome:
+    """The structure that all samples share, in the finest bins."""
+
+    def __init__(self) -> None:
+        rng = np.random.default_rng(7)
+        self.bins = cooler.binnify(pd.Series(CHROMSIZES), _STEP)
+        self.size = len(self.bins)
+        self.chrom: Ints = self.bins["chrom"].cat.codes.to_numpy()
+        borders = np.cumsum(rng.integers(35, 130, self.size // 35))
+        borders = borders[borders < self.size - 30]
+        self.domain = np.searchsorted(borders, np.arange(self.size), side="right")
+        self.neighbourhood = np.cumsum(rng.random(len(borders) + 1) < 0.4)[self.domain]
+        self.visibility: Floats = rng.uniform(0.7, 1.0, self.size)
+        self.visibility[rng.random(self.size) < 0.008] = 0
+        for start in rng.integers(0, self.size, 7):
+            self.visibility[start : start + rng.integers(6, 30)] = 0
+        corners = np.column_stack((borders[:-1], borders[1:]))
+        apart = self.chrom[corners[:, 0] - 30] != self.chrom[corners[:, 1] + 29]
+        self.loops: Ints = corners[~apart & (self.visibility[corners] > 0).all(axis=1)]
+
+    def draw(self, rng: np.random.Generator, domains: float, loops: float) -> tuple[Ints, Ints]:
+        """The two bins of each read pair."""
+        count = self.size * _PAIRS_A_BIN
+        i = rng.integers(0, self.size, count)
+        j = i + (0.4 * (self.size / 0.4) ** rng.random(count)).astype(np.int64)
+        stray = rng.random(count) < 0.03
+        j[stray] = rng.integers(0, self.size, stray.sum())
+        i, j, stray = i[j < self.size], j[j < self.size], stray[j < self.size]
+        chance = np.where(self.domain[i] == self.domain[j], 1, 1 - 0.45 * domains)
+        chance *= np.where(self.neighbourhood[i] == self.neighbourhood[j], 1, 1 - 0.3 * domains)
+        chance *= np.where(self.neighbourhood[i] % 2 == self.neighbourhood[j] % 2, 1, 0.55)
+        chance *= stray | (self.chrom[i] == self.chrom[j])
+        anchors = self.loops.repeat(int(_PAIRS_A_LOOP * loops), axis=0)
+        anchors = anchors + np.rint(rng.normal(0, 1.5, anchors.shape)).astype(np.int64)
+        i, j = np.append(i, anchors[:, 0]), np.append(j, anchors[:, 1])
+        chance = np.append(chance, np.ones(len(anchors)))
+        kept = rng.random(len(i)) < chance * self.visibility[i] * self.visibility[j]
+        return np.minimum(i, j)[kept], np.maximum(i, j)[kept]
+
+
+def write_demo(folder: Path) -> None:
+    folder.mkdir(parents=True, exist_ok=True)
+    genome = Genome()
+    for seed, (name, strengths) in enumerate(SAMPLES.items()):
+        pairs = genome.draw(np.random.default_rng(seed), *strengths)
+        for resolution in RESOLUTIONS:
+            _write_level(folder / f"{name}.mcool", genome, pairs, resolution)
+    anchors = [genome.bins.iloc[side].reset_index(drop=True) for side in genome.loops.T]
+    pd.concat(anchors, axis=1).to_csv(folder / "loops.bedpe", sep="\t", header=False, index=False)
+
+
+def _write_level(path: Path, genome: Genome, pairs: tuple[Ints, Ints], resolution: int) -> None:
+    bins = cooler.binnify(pd.Series(CHROMSIZES), resolution)
+    merged = np.cumsum(genome.bins["start"].to_numpy() % resolution == 0) - 1
+    keys, counts = np.unique(merged[pairs[0]] * len(bins) + merged[pairs[1]], return_counts=True)
+    pixels = pd.DataFrame(
+        {"bin1_id": keys // len(bins), "bin2_id": keys % len(bins), "count": counts}
+    )
+    visible = np.bincount(merged, genome.visibility) / np.bincount(merged)
+    row_sum = 2 * counts.sum() / (visible.sum() * visible.mean())
+    bins["weight"] = 1 / (np.where(visible > 0.3, visible, np.nan) * np.sqrt(row_sum))
+    cooler.create_cooler(
+        f"{path}::/resolutions/{resolution}",
+        bins,
+        pixels,
+        assembly="synthetic",
+        mode="w" if resolution == RESOLUTIONS[0] else "a",
+        h5opts={"compression_opts": 1},
+        dupcheck=False,
+    )
+
+
+if __name__ == "__main__":
+    write_demo(Path(sys.argv[1]))

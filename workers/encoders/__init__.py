@@ -1,0 +1,1 @@
+"""Windows in formats other than a dense array."""

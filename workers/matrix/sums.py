@@ -1,0 +1,88 @@
+"""Sums over whole chromosomes, taken a few rows at a time and past the cache."""
+
+import functools
+from typing import Any
+
+import numpy as np
+
+from hicserve._arrays import Array, Floats, Ints
+from hicserve.workers.jit import kernel
+from hicserve.workers.protocol import jobs
+from hicserve.workers.readers.open_files import Library
+
+
+@functools.singledispatch
+def scan(job: jobs.ViewJob[Any], library: Library) -> Any:
+    raise TypeError(f"{type(job).__name__} is no scan.")
+
+
+@scan.register
+def _add_up(job: jobs.AddUp, library: Library) -> int | float:
+    everything = (0, job.view.n_bins, 0, job.view.n_bins)
+    total = sum(float(np.nansum(rows.values)) for rows in library.rows(job.view, everything))
+    return int(total) if float(total).is_integer() else total
+
+
+@scan.register
+def _find_masked(job: jobs.FindMasked, library: Library) -> Ints:
+    masked = ~np.isfinite(library.weights(job.view, 0, job.view.n_bins))
+    return np.flatnonzero(np.diff(masked, prepend=False, append=False)).reshape(-1, 2)
+
+
+@scan.register
+def _count_valid(job: jobs.CountValid, library: Library) -> tuple[Floats, int]:
+    valid = np.isfinite(library.weights(job.view, *job.bins))
+    # The mask's autocorrelation counts the pairs of valid bins at each distance.
+    size = 2 << len(valid).bit_length()
+    pairs = np.fft.irfft(np.abs(np.fft.rfft(valid, size)) ** 2, size)
+    return np.rint(pairs[: len(valid)]), int(valid.sum())
+
+
+@scan.register
+def _sum_diagonals(job: jobs.SumDiagonals, library: Library) -> tuple[Floats, dict[int, float]]:
+    lo, hi = job.rows
+    offsets = np.array(job.offsets, np.int64)
+    cis = np.zeros(offsets[job.chrom + 1] - offsets[job.chrom])
+    trans = np.zeros(len(offsets) - 1)
+    weights = np.empty(0)
+    for rows in library.rows(job.view, (lo, hi, lo, job.view.n_bins)):
+        needed = max(hi, int(rows.columns.max()) + 1)
+        if lo + len(weights) < needed:
+            weights = library.weights(job.view, lo, needed)
+        _accumulate(*rows, weights, lo, offsets, job.chrom, cis, trans)
+    return cis, {int(chrom): float(trans[chrom]) for chrom in np.flatnonzero(trans)}
+
+
+@kernel(
+    *(
+        f"void(i8, i8[::1], i4[::1], {v}[::1], f8[::1], i8, i8[::1], i8, f8[::1], f8[::1])"
+        for v in ("i4", "f8")
+    )
+)
+def _accumulate(
+    first: int,
+    starts: Ints,
+    columns: Array,
+    values: Array,
+    weights: Floats,
+    lo: int,
+    offsets: Ints,
+    chrom: int,
+    cis: Floats,
+    trans: Floats,
+) -> None:
+    other = chrom
+    for i in range(first, first + len(starts) - 1):
+        for p in range(starts[i - first], starts[i - first + 1]):
+            j = columns[p]
+            if j < i:
+                continue
+            value = values[p] * (weights[i - lo] * weights[j - lo])
+            if not np.isfinite(value):
+                continue
+            if j < offsets[chrom + 1]:
+                cis[j - i] += value
+            else:
+                if not offsets[other] <= j < offsets[other + 1]:
+                    other = int(np.searchsorted(offsets, j, side="right")) - 1
+                trans[other] += value

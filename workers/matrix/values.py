@@ -1,0 +1,135 @@
+"""From counts to a window's values: weights, strand, padding and dtype."""
+
+import numpy as np
+
+from hicserve._arrays import Array, Floats
+from hicserve.errors import DtypeOverflowError
+from hicserve.workers.matrix import kernels
+from hicserve.workers.protocol.windows import Rect, View, Window, share, stored_rows
+from hicserve.workers.workbench import Workbench
+
+# Weights up to this cannot take a count of a narrow dtype past float32's range.
+_TAME_WEIGHT = 1e15
+# From here on, floats skip whole numbers.
+_EXACT_BELOW = {"float16": 2**11, "float32": 2**24}
+
+
+def write_share(bench: Workbench, view: View, window: Window, lo: int, hi: int, out: Array) -> None:
+    """Write the cells of a window that stored rows `lo` to `hi` decide.
+
+    The share that holds the window's first stored row also writes its padding.
+    """
+    bench.library.use(view.sample, view.file)
+    if window.padded and lo == stored_rows(window.inside, view.symmetric)[0]:
+        _pad(window, out)
+    rects = share(window.inside, lo, hi, view.symmetric)
+    if not rects:
+        return
+    reach = max(window.height, window.width)
+    for rect, stored in zip(rects, bench.counts.read(view, rects, reach), strict=True):
+        counts, rows, columns = _oriented(bench, view, window, rect, stored)
+        top, left = _corner(window, rect)
+        if out.dtype == np.float64 or (
+            out.dtype == np.float32 and _fits_float32(view, counts, rows, columns)
+        ):
+            kernels.balance(counts, rows, columns, out, top, left)
+        else:
+            values = np.empty(counts.shape)
+            kernels.balance(counts, rows, columns, values, 0, 0)
+            if view.weight is None:
+                note_rounding(bench, view, values, out.dtype.name)
+            convert(view, values, out[top : top + len(rows), left : left + len(columns)])
+
+
+def read_layers(bench: Workbench, view: View, window: Window) -> tuple[Array, Floats, Floats]:
+    """A whole window's counts, and the weights of its rows and columns, NaN in the padding."""
+    bench.library.use(view.sample, view.file)
+    rect = window.inside
+    layers = None
+    if rect[0] < rect[1] and rect[2] < rect[3]:
+        (stored,) = bench.counts.read(view, [rect], max(window.height, window.width))
+        layers = _oriented(bench, view, window, rect, stored)
+        if not window.padded:
+            return layers
+    counts = np.zeros((window.height, window.width), layers[0].dtype if layers else np.uint8)
+    rows, columns = np.full(window.height, np.nan), np.full(window.width, np.nan)
+    if layers:
+        down, across = _slices(window)
+        counts[down, across], rows[down], columns[across] = layers
+    return counts, rows, columns
+
+
+def convert(view: View, values: Floats, out: Array) -> None:
+    """Store float64 values in `out`, or raise if its dtype cannot hold them."""
+    out[...] = values
+    if out.dtype.kind == "f":
+        infinite = np.isinf(out)
+        if not infinite.any():
+            return
+        lost, advice = infinite & np.isfinite(values), "a wider float dtype"
+    else:
+        # Counts pass through float64, which is exact only so far.
+        lost, advice = (out != values) | (np.abs(values) >= 2**53), "int64 or float64"
+        if out.dtype == np.int64 or np.any(values != np.floor(values)):
+            advice = "float64"
+    if lost.any():
+        raise DtypeOverflowError(
+            f"Sample {view.sample!r} has the value {values[lost][0].item()!r}, which "
+            f"{out.dtype} cannot hold. Ask for {advice}."
+        )
+
+
+def note_rounding(bench: Workbench, view: View, counts: Floats, dtype: str) -> None:
+    """Warn if raw counts are too large for a float dtype to tell apart."""
+    limit = _EXACT_BELOW.get(dtype)
+    if limit is None:
+        return
+    large = counts[np.abs(counts) > limit]
+    if np.any(large.astype(dtype) != large):
+        text = f"raw counts above {limit:,} are rounded in {dtype}; use int64 or float64"
+        bench.library.notes.add((f"{view.key}|raw {dtype}", text))
+
+
+def _oriented(
+    bench: Workbench, view: View, window: Window, rect: Rect, counts: Array
+) -> tuple[Array, Floats, Floats]:
+    r0, r1, c0, c1 = rect
+    rows = bench.library.weights(view, r0, r1)
+    columns = rows if (r0, r1) == (c0, c1) else bench.library.weights(view, c0, c1)
+    if not (window.flip_rows or window.flip_columns):
+        return counts, rows, columns
+    down, across = -1 if window.flip_rows else 1, -1 if window.flip_columns else 1
+    return counts[::down, ::across].copy(), rows[::down].copy(), columns[::across].copy()
+
+
+def _corner(window: Window, rect: Rect) -> tuple[int, int]:
+    """Where a rectangle starts in the window's result."""
+    r0, r1, c0, c1 = rect
+    return (
+        window.row + window.height - r1 if window.flip_rows else r0 - window.row,
+        window.column + window.width - c1 if window.flip_columns else c0 - window.column,
+    )
+
+
+def _slices(window: Window) -> tuple[slice, slice]:
+    """The part of the result that is no padding."""
+    r0, r1, c0, c1 = window.inside
+    if r0 == r1 or c0 == c1:
+        return slice(0, 0), slice(0, 0)
+    top, left = _corner(window, window.inside)
+    return slice(top, top + r1 - r0), slice(left, left + c1 - c0)
+
+
+def _pad(window: Window, out: Array) -> None:
+    down, across = _slices(window)
+    out[: down.start] = out[down.stop :] = np.nan
+    out[down, : across.start] = out[down, across.stop :] = np.nan
+
+
+def _fits_float32(view: View, counts: Array, rows: Floats, columns: Floats) -> bool:
+    """Whether float32 surely takes these values without overflow or a rounded count."""
+    if counts.itemsize > 2 and not kernels.within(counts.reshape(-1), _EXACT_BELOW["float32"]):
+        return False
+    return view.weight is None or (
+        kernels.within(rows, _TAME_WEIGHT) and kernels.within(columns, _TAME_WEIGHT)
+    )

@@ -1,0 +1,1 @@
+"""Coolers in HDF5 files: .cool, .mcool and .scool."""

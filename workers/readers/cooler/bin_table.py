@@ -1,0 +1,66 @@
+"""Reading a cooler's bin table, trusting its rows rather than its labels."""
+
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from hicserve._arrays import Array, Ints
+from hicserve._genome.bins import Bins
+from hicserve.errors import UnreadableFileError
+from hicserve.workers.readers.cooler.columns import Column
+
+_SLAB = 1 << 17
+_MISMATCH = "its index of chromosomes (chrom_offset) disagrees with its bin table"
+
+
+def read_offsets(group: Any, lengths: Array, n_bins: int) -> Ints:
+    """Each chromosome's first bin, after the checks that need no bin."""
+    if np.any(lengths < 0):
+        raise UnreadableFileError(
+            f"a chromosome has the negative length {lengths.min()}, as happens when one of "
+            "over 2,147,483,647 bp is stored as int32"
+        )
+    offsets: Ints = group["indexes/chrom_offset"][:].astype(np.int64)
+    if len(offsets) != len(lengths) + 1 or offsets[0] != 0 or offsets[-1] != n_bins:
+        raise UnreadableFileError(_MISMATCH)
+    if np.any(np.diff(offsets) < 0):
+        raise UnreadableFileError(_MISMATCH)
+    return offsets
+
+
+def load_bins(group: Any, resolution: int | None, column: Callable[[Any], Column]) -> Bins:
+    table = group["bins"]
+    starts, ends = column(table["start"]), column(table["end"])
+    lengths = group["chroms/length"][:].astype(np.int64)
+    offsets = read_offsets(group, lengths, starts.length)
+    names = [
+        name.decode(errors="replace") if isinstance(name, bytes) else str(name)
+        for name in group["chroms/name"][:].tolist()
+    ]
+    chromsizes = dict(zip(names, lengths.tolist(), strict=True))
+    if len(chromsizes) != len(names):
+        raise UnreadableFileError("two of its chromosomes have the same name")
+
+    labels = table.get("chrom", table.get("chrom_id"))
+    ids = column(labels) if labels is not None and labels.dtype.kind in "iu" else None
+    size = resolution or 1
+    grid = resolution is not None and np.array_equal(np.diff(offsets), -(-lengths // size))
+    for lo in range(0, starts.length, _SLAB):
+        hi = min(lo + _SLAB, starts.length)
+        counts = np.diff(offsets.clip(lo, hi))
+        if ids and not np.array_equal(ids.read(lo, hi), np.arange(len(names)).repeat(counts)):
+            raise UnreadableFileError(_MISMATCH)
+        if grid:
+            regular = (np.arange(lo, hi) - offsets[:-1].repeat(counts)) * size
+            grid = np.array_equal(starts.read(lo, hi), regular) and np.array_equal(
+                ends.read(lo, hi), np.minimum(regular + size, lengths.repeat(counts))
+            )
+    if grid:
+        return Bins(chromsizes, offsets.tolist(), resolution)
+
+    left, right = (edge.read(0, starts.length).astype(np.int64) for edge in (starts, ends))
+    overlaps = np.flatnonzero(left[1:] < right[:-1]) + 1
+    if np.any(right < left) or np.any(left < 0) or not np.isin(overlaps, offsets).all():
+        raise UnreadableFileError("its bins overlap or are out of order")
+    return Bins(chromsizes, offsets.tolist(), resolution, (left, right))

@@ -1,0 +1,96 @@
+"""Slices of one-dimensional HDF5 datasets: raw chunks where we can, h5py where we cannot."""
+
+import itertools
+from collections.abc import Callable
+from typing import Any
+
+import h5py
+import numpy as np
+
+from hicserve._arrays import Array
+from hicserve.errors import UnreadableFileError
+from hicserve.workers.readers.cooler.chunks import Chunks, known_filters
+from hicserve.workers.readers.cooler.shuffle import UNSHUFFLE, unshuffle
+from hicserve.workers.readers.interface import Resources
+
+_serial = itertools.count()
+
+
+class Column:
+    """A numeric dataset. `announce` is told how many chunks a remote read still needs."""
+
+    def __init__(
+        self, dataset: Any, resources: Resources, announce: Callable[[int], None] | None = None
+    ) -> None:
+        if not isinstance(dataset, h5py.Dataset) or dataset.ndim != 1:
+            raise UnreadableFileError(f"{dataset.name} is not a column")
+        self.length: int = dataset.shape[0]
+        self._dataset = dataset
+        self._dtype = np.dtype(dataset.dtype.str)
+        if self._dtype.kind not in "iufb":
+            raise UnreadableFileError(f"{dataset.name} does not hold numbers")
+        self._size: int = dataset.chunks[0] if dataset.chunks else 0
+        filters = known_filters(dataset) if resources.fast and self._size else None
+        self._fast = filters is not None
+        self._chunks = Chunks(dataset, self._dtype, self._size, filters or [], announce is None)
+        self._recent = resources.chunks
+        self._announce = announce
+        self._serial = next(_serial)
+
+    def read(self, lo: int, hi: int) -> Array:
+        """Elements `lo` to `hi`, in a new array in native byte order."""
+        out = self._read(lo, hi, self._dtype)
+        return out if out.dtype.isnative else out.astype(out.dtype.newbyteorder())
+
+    def read_ids(self, lo: int, hi: int, bound: int) -> Array:
+        """As `read`, for bin numbers, in int32. Kernels can trust them to be in range(bound)."""
+        if self._fast and self._dtype in (np.int32, np.int64) and np.little_endian:
+            # Negative and huge numbers both become too large, as unsigned ones.
+            ids = self._read(lo, hi, np.dtype(np.uint32))
+        else:
+            ids = self.read(lo, hi).astype(np.int64).view(np.uint64)
+        if lo < hi and ids.max() >= min(bound, 2**31):
+            raise UnreadableFileError(f"{self._dataset.name} names a bin that is not in its table")
+        return ids.view(np.int32) if ids.itemsize == 4 else ids.astype(np.int32)
+
+    def _read(self, lo: int, hi: int, dtype: np.dtype[Any]) -> Array:
+        if not 0 <= lo <= hi <= self.length:
+            raise UnreadableFileError(f"{self._dataset.name} is shorter than its table")
+        out = np.empty(hi - lo, dtype)
+        try:
+            if lo < hi:
+                (self._read_chunks if self._fast else self._read_generally)(out, lo, hi)
+        finally:
+            if self._announce:
+                self._announce(0)
+        return out
+
+    def _read_generally(self, out: Array, lo: int, hi: int) -> None:
+        if self._announce:
+            self._announce((hi - lo) // (self._size or hi) + 2)
+        out[:] = self._dataset[lo:hi]
+        if self._size and not self._announce and not out.all():
+            self._chunks.check_gaps()
+
+    def _read_chunks(self, out: Array, lo: int, hi: int) -> None:
+        size, words = self._size, out.view(f"u{out.itemsize}")
+        join = UNSHUFFLE.get((self._dtype.itemsize, out.itemsize), unshuffle)
+        end = (hi - 1) // size + 1
+        for number in range(lo // size, end):
+            base = number * size
+            whole = lo <= base and base + size <= hi
+            chunk = None if whole else self._recent.get((self._serial, number))
+            if chunk is None:
+                if self._announce:
+                    self._announce(end - number)
+                chunk = self._chunks.inflate(number)
+                if not whole:
+                    self._recent.put((self._serial, number), chunk, chunk.nbytes)
+            skip = lo - base if base < lo else 0
+            target = slice(base + skip - lo, base + size - lo)
+            if chunk.ndim == 2:
+                join(chunk, skip, words[target])
+            elif chunk.itemsize == out.itemsize:
+                words[target] = chunk[skip : hi - base].view(words.dtype)
+            else:
+                words[target] = np.minimum(chunk[skip : hi - base].view(np.uint64), 2**32 - 1)

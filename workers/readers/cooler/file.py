@@ -1,0 +1,201 @@
+"""The samples and resolutions in an HDF5 file of coolers, in any of the layouts in use."""
+
+import contextlib
+import re
+from typing import Any
+
+import h5py
+import numpy as np
+
+from hicserve._genome.bins import Bins
+from hicserve.errors import UnavailableError, UnreadableFileError
+from hicserve.workers.protocol.files import FileVersion, Level, Overview, Survey
+from hicserve.workers.readers.cooler.bin_table import load_bins, read_offsets
+from hicserve.workers.readers.cooler.columns import Column
+from hicserve.workers.readers.cooler.pixels import CoolerMatrix
+from hicserve.workers.readers.interface import Resources
+from hicserve.workers.readers.remote import RemoteFile
+
+_TABLES = ("chroms", "bins", "pixels", "indexes")
+_JUICER_WEIGHT = re.compile(r"(GW_|INTER_)?(KR|VC|VC_SQRT|SCALE)")
+_OLD_HIC2COOL = re.compile(r"hic2cool-0\.[0-4](\.|$)")
+_DEEPEST = 6
+_WEIGHT_PROBE = 1024
+
+
+class CoolerFile:
+    def __init__(self, version: FileVersion, resources: Resources, remote: RemoteFile | None):
+        self._key = version.key
+        self._resources = resources
+        self._remote = remote
+        # Without a lock, others can still open the file for writing.
+        options = {} if remote else {"locking": False}
+        self._file = h5py.File(remote or version.location, "r", rdcc_nbytes=0, **options)
+        # HDF5 would let each file's metadata cache grow to 32 MB, and several times that in memory.
+        config = self._file.id.get_mdc_config()
+        config.max_size = config.initial_size = 2 << 20
+        self._file.id.set_mdc_config(config)
+
+    def close(self) -> None:
+        self._file.close()
+
+    def survey(self, group: str) -> Survey:
+        root = self._file.get(group)
+        if not isinstance(root, h5py.Group):
+            raise UnreadableFileError(f"it has no group {group}")
+        members = _members(root, group, 0)
+        if not members:
+            raise UnreadableFileError("it is an HDF5 file with no cooler in it")
+        if list(members) != [""]:
+            return Survey("scool", members)
+        return Survey("cool" if "pixels" in root else "mcool", members)
+
+    def overview(self, group: str) -> Overview:
+        levels: dict[int | None, Level] = {}
+        broken = {}
+        assembly = total = None
+        for path in _level_paths(self._file[group], group):
+            label = path
+            try:
+                node = self._file[path]
+                label = str(_resolution(node) or path)
+                level = self._level(node, path)
+            except UnavailableError:
+                raise
+            except (OSError, KeyError, ValueError, RuntimeError) as error:
+                broken[label] = str(error)
+                continue
+            levels.setdefault(level.resolution, level)
+            assembly = assembly or _assembly(node)
+            total = _number(node, "sum") if total is None else total
+        if not levels:
+            raise UnreadableFileError("; ".join(dict.fromkeys(broken.values())))
+        ordered = dict(sorted(levels.items(), key=lambda pair: pair[0] or 0))
+        return Overview(assembly or _assembly(self._file), ordered, broken, total)
+
+    def bins(self, group: str) -> Bins:
+        node = self._file[group]
+        return load_bins(node, _resolution(node), self._column)
+
+    def matrix(self, group: str) -> CoolerMatrix:
+        name = self._key + group
+        return CoolerMatrix(self._file[group], name, self._column, self._resources, self._remote)
+
+    def _column(self, dataset: Any) -> Column:
+        return Column(dataset, self._resources, self._remote.announce if self._remote else None)
+
+    def _level(self, node: Any, path: str) -> Level:
+        for table in _TABLES:
+            if table not in node:
+                raise UnreadableFileError(f"it has no {table!r} table")
+        bins, pixels = node["bins"], node["pixels"]
+        starts, lengths = bins["start"], node["chroms/length"]
+        offsets = read_offsets(node, lengths[:], len(starts))
+        weights, empty = {}, []
+        for name in bins:
+            column = None if name in ("chrom", "start", "end") else bins.get(name)
+            if _holds(column, "fiu" if name == "weight" else "f"):
+                weights[name] = self._divides(node, column, name)
+                if self._is_all_nan(column):
+                    empty.append(name)
+        fields = [
+            name
+            for name in pixels
+            if name not in ("bin1_id", "bin2_id") and _holds(pixels.get(name), "fiub")
+        ]
+        resolution = _resolution(node)
+        mode = _text(node, "storage-mode")
+        # Before storage-mode, a few files said symmetric=False instead.
+        symmetric = mode == "symmetric-upper" or (not mode and _number(node, "symmetric") != 0)
+        # Cells of a .scool link to the same datasets, which then hash alike.
+        key = repr((hash(starts.id), hash(lengths.id), resolution, hash(offsets.tobytes())))
+        return Level(path, resolution, len(starts), symmetric, weights, fields, key.encode(), empty)
+
+    def _divides(self, node: Any, column: Any, name: str) -> bool:
+        stated = _text(column, "divisive_weights")
+        if stated is not None:
+            return stated.lower() in ("true", "1", "1.0")
+        writer = _text(node, "generated-by") or _text(self._file, "generated-by") or ""
+        return not _OLD_HIC2COOL.match(writer) and bool(_JUICER_WEIGHT.fullmatch(name))
+
+    def _is_all_nan(self, dataset: Any) -> bool:
+        # A damaged column is reported when it is used, and spoils no other.
+        with contextlib.suppress(UnreadableFileError):
+            column, lo = self._column(dataset), 0
+            while lo < column.length:
+                hi = min(column.length, max(_WEIGHT_PROBE, 8 * lo))
+                if not np.isnan(column.read(lo, hi)).all():
+                    return False
+                lo = hi
+            return True
+        return False
+
+
+def _members(group: Any, path: str, depth: int) -> dict[str, str]:
+    """The samples at or below a group, by their names relative to it."""
+    found = {"": path} if _level_paths(group, path) else {}
+    if found and "pixels" not in group:
+        return found
+    for name in group if depth < _DEEPEST else ():
+        child = None if name in (*_TABLES, "resolutions") else group.get(name)
+        if not isinstance(child, h5py.Group):
+            continue
+        below = f"{path.rstrip('/')}/{name}"
+        if name == "cells" and "pixels" not in child:
+            found |= {cell: f"{below}/{cell}" for cell in child}
+        else:
+            for member, place in _members(child, below, depth + 1).items():
+                found[f"{name}/{member}".rstrip("/")] = place
+    return found
+
+
+def _level_paths(group: Any, path: str) -> list[str]:
+    """The coolers that are resolutions of this group's sample."""
+    base = path.rstrip("/")
+    paths = [path] if "pixels" in group else []
+    if isinstance(group.get("resolutions"), h5py.Group):
+        paths += [f"{base}/resolutions/{name}" for name in group["resolutions"]]
+    if paths:
+        return paths
+    numbered = [name for name in group if name.isdigit()]
+    coolers = [name for name in numbered[:2] if f"{name}/pixels" in group]
+    # Zoom levels differ in bin size; cells that happen to be numbered do not.
+    if coolers and len({_resolution(group[name]) for name in coolers}) == len(coolers):
+        return [f"{base}/{name}" for name in numbered]
+    return []
+
+
+def _holds(dataset: Any, kinds: str) -> bool:
+    return isinstance(dataset, h5py.Dataset) and dataset.ndim == 1 and dataset.dtype.kind in kinds
+
+
+def _text(node: Any, name: str) -> str | None:
+    """An attribute as text, whether it was stored as a string, bytes, a number or an array."""
+    value = node.attrs.get(name)
+    if isinstance(value, np.ndarray) and value.size == 1:
+        value = value.item()
+    if isinstance(value, bytes):
+        value = value.decode(errors="replace")
+    return None if value is None else str(value)
+
+
+def _number(node: Any, name: str) -> int | float | None:
+    text = _text(node, name) or ""
+    try:
+        value = float({"True": "1", "False": "0"}.get(text, text))
+    except ValueError:
+        return None
+    return int(value) if value.is_integer() else value if np.isfinite(value) else None
+
+
+def _resolution(node: Any) -> int | None:
+    size = _number(node, "bin-size")
+    if size is None and node.name.rpartition("/")[0].endswith("/resolutions"):
+        name = node.name.rpartition("/")[2]
+        size = int(name) if name.isdigit() else None
+    return size if isinstance(size, int) and size > 0 else None
+
+
+def _assembly(node: Any) -> str | None:
+    name = _text(node, "genome-assembly") or _text(node, "assembly")
+    return None if name in (None, "", "unknown", "None") else name

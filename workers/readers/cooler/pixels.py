@@ -1,0 +1,123 @@
+"""The pixels and weights of one cooler."""
+
+from collections.abc import Callable, Iterator
+from typing import Any
+
+import numpy as np
+
+from hicserve._arrays import Array, Floats, Ints
+from hicserve.errors import UnreadableFileError
+from hicserve.workers.jit import kernel
+from hicserve.workers.protocol.windows import Rect
+from hicserve.workers.readers.cooler.columns import Column
+from hicserve.workers.readers.interface import Resources, Rows
+from hicserve.workers.readers.remote import RemoteFile
+
+# Pixels read at once: few enough for the CPU's cache, or enough to save range requests.
+_PIECE, _REMOTE_PIECE = 1 << 18, 1 << 23
+# Up to this many chunks, a remote column's chunk index is fetched when it is opened.
+_SMALL_INDEX = 5000
+_BAD_INDEX = "its index of rows (bin1_offset) disagrees with its pixel table"
+
+
+class CoolerMatrix:
+    def __init__(
+        self,
+        group: Any,
+        name: str,
+        column: Callable[[Any], Column],
+        resources: Resources,
+        remote: RemoteFile | None,
+    ) -> None:
+        self._group = group
+        self._name = name
+        self._open = column
+        self._resources = resources
+        self._remote = remote is not None
+        self._columns: dict[str, Column] = {}
+        self._n_bins: int = len(group["bins/start"])
+        self._n_pixels = self._column("pixels/bin2_id").length
+        # Only bin1_id can show that the index is right. Each row is compared with it once.
+        self._verified = np.zeros(self._n_bins, bool)
+        index = self._column("indexes/bin1_offset")
+        if index.length == 0 or self._column("pixels/bin1_id").length != self._n_pixels:
+            raise UnreadableFileError(_BAD_INDEX)
+        if self._remote:
+            self._starts(0, self._n_bins)
+
+    def weights(self, name: str, lo: int, hi: int) -> Floats:
+        column = self._column(f"bins/{name}")
+        if column.length != self._n_bins:
+            raise UnreadableFileError(f"its column {name!r} does not have a value for each bin")
+        return column.read(lo, hi).astype(np.float64, copy=False)
+
+    def rows(self, field: str, rect: Rect) -> Iterator[Rows]:
+        lo, hi = rect[:2]
+        index = self._starts(lo, hi)
+        if index[0] < 0 or index[-1] > self._n_pixels or (index[1:] < index[:-1]).any():
+            raise UnreadableFileError(_BAD_INDEX)
+        piece = _REMOTE_PIECE if self._remote else _PIECE
+        row = 0
+        while row < hi - lo:
+            end = max(row + 1, int(index.searchsorted(index[row] + piece, side="right")) - 1)
+            starts = index[row : end + 1]
+            first, last = int(starts[0]), int(starts[-1])
+            if not self._verified[lo + row : lo + end].all():
+                self._verify(lo + row, starts)
+            if first < last:
+                columns = self._column("pixels/bin2_id").read_ids(first, last, self._n_bins)
+                values = self._column(f"pixels/{field}").read(first, last)
+                wide = np.int32 if np.can_cast(values.dtype, np.int32) else np.float64
+                yield Rows(lo + row, starts - first, columns, values.astype(wide, copy=False))
+            row = end
+
+    def _verify(self, row: int, starts: Ints) -> None:
+        """Check that these rows hold just their own pixels, and that none lies next to them."""
+        first, last = max(int(starts[0]) - 1, 0), min(int(starts[-1]) + 1, self._n_pixels)
+        owners = self._column("pixels/bin1_id").read_ids(first, last, self._n_bins)
+        end = row + len(starts) - 1
+        if not _agrees(owners, starts - first, row):
+            raise UnreadableFileError(_BAD_INDEX)
+        self._verified[row:end] = True
+
+    def _starts(self, lo: int, hi: int) -> Ints:
+        """``bin1_offset[lo : hi + 1]``. An index that stops early is continued with empty rows."""
+        pages, size = self._resources.pages, self._resources.page
+        first, last = lo // size, hi // size
+        found: list[Array] = []
+        for number in range(first, last + 1):
+            page = pages.get((self._name, number))
+            if page is None:
+                index = self._column("indexes/bin1_offset")
+                a, b = (min(edge * size, index.length) for edge in (number, last + 1))
+                rest = np.full((last + 1 - number) * size, self._n_pixels, np.int64)
+                rest[: b - a] = index.read(a, b)
+                for offset, values in enumerate(rest.reshape(-1, size)):
+                    kept = values[: self._n_bins + 1 - (number + offset) * size].copy()
+                    pages.put((self._name, number + offset), kept, kept.nbytes)
+                found.append(rest)
+                break
+            found.append(page)
+        joined = found[0] if len(found) == 1 else np.concatenate(found)
+        return joined[lo - first * size : hi + 1 - first * size]
+
+    def _column(self, path: str) -> Column:
+        if path not in self._columns:
+            dataset = self._group[path]
+            if self._remote and dataset.chunks and len(dataset) < _SMALL_INDEX * dataset.chunks[0]:
+                dataset.id.get_num_chunks()
+            self._columns[path] = self._open(dataset)
+        return self._columns[path]
+
+
+@kernel("b1(i4[::1], i8[::1], i8)")
+def _agrees(owners: Array, starts: Ints, row: int) -> bool:
+    count = len(starts) - 1
+    wrong = 0
+    for k in range(count):
+        own = owners[starts[k] : starts[k + 1]]
+        for p in range(len(own)):
+            wrong += own[p] != row + k
+    before = starts[0] == 0 or owners[0] < row
+    after = starts[count] == len(owners) or owners[len(owners) - 1] >= row + count
+    return bool(wrong == 0 and before and after)
