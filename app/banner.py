@@ -5,8 +5,9 @@ import logging
 import shlex
 from urllib.parse import urlencode
 
+from hicserve.app.catalog.catalog import Catalog
 from hicserve.app.catalog.listing import list_samples
-from hicserve.app.service import Service
+from hicserve.app.settings import Settings
 from hicserve.errors import HicserveError
 
 logger = logging.getLogger("hicserve")
@@ -14,28 +15,27 @@ logger = logging.getLogger("hicserve")
 _EXAMPLE_BINS = 500
 
 
-async def greet(service: Service, url: str) -> None:
-    settings = service.settings
+async def greet(settings: Settings, catalog: Catalog, url: str) -> None:
     if settings.log_json:
         logger.info("Serving at %s", url, extra={"facts": {"url": url}})
         return
-    files = len(await service.catalog.entries())
+    files = len(await catalog.entries())
     print(
         f"hicserve is serving {files:,} files at {url} with {settings.workers} workers.", flush=True
     )
     if not files:
         print("No .cool, .mcool, .scool or .hic file is there yet.", flush=True)
     with contextlib.suppress(HicserveError):
-        print(await _examples(service, url), flush=True)
+        print(await _examples(settings, catalog, url), flush=True)
 
 
-async def _examples(service: Service, url: str) -> str:
-    page = await list_samples(service.catalog, 0, 5, "", brief=False)
+async def _examples(settings: Settings, catalog: Catalog, url: str) -> str:
+    page = await list_samples(catalog, 0, 5, "", brief=False)
     names = [sample.name for sample in page.samples if sample.readable]
     if not names:
         return ""
-    sample = await service.catalog.sample(names[0])
-    level = next(iter(sample.overview.levels.values()))
+    sample = await catalog.sample(names[0])
+    level = next(iter(sample.description.levels.values()))
     bins = await sample.bins(level)
     chrom, lo, hi = max(bins.by_chromosome(0, level.n_bins), key=lambda part: part[2] - part[1])
     lo += max(0, hi - lo - _EXAMPLE_BINS) // 2
@@ -46,7 +46,7 @@ async def _examples(service: Service, url: str) -> str:
         options["balance"] = False
     query = urlencode({"sample": sample.name, "region": region, **options}, safe=":/")
     keywords = "".join(f", {name}={value}" for name, value in options.items())
-    header = ' -H "Authorization: Bearer $HICSERVE_TOKEN"' if service.settings.token else ""
+    header = ' -H "Authorization: Bearer $HICSERVE_TOKEN"' if settings.token else ""
     return (
         f"\nIn a browser:  {url}/\n\nFrom a shell:\n"
         f"  curl{header} -o matrix.npy {shlex.quote(f'{url}/v1/matrix?{query}')}\n\nFrom Python:\n"

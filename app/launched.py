@@ -5,8 +5,8 @@ import os
 import sys
 import threading
 
+from hicserve.app.catalog.catalog import Catalog
 from hicserve.app.server import serve
-from hicserve.app.service import Service
 from hicserve.app.settings import load_settings
 from hicserve.errors import HicserveError
 
@@ -23,7 +23,7 @@ def serve_privately() -> None:
     closed = threading.Thread(target=os.read, args=(pipe, 1), daemon=True)
     closed.start()
 
-    async def announce(service: Service, url: str) -> None:
+    async def announce(catalog: Catalog, url: str) -> None:
         print(json.dumps({"url": url}), flush=True)
 
     try:

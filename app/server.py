@@ -8,21 +8,24 @@ import signal
 import socket
 import ssl
 from collections.abc import Awaitable, Callable, Iterator
+from typing import Any
 
 import uvicorn
 
 from hicserve.app import logs
+from hicserve.app.catalog.catalog import Catalog
 from hicserve.app.catalog.discovery import Scanner
+from hicserve.app.delivery.segment_socket import SegmentSocket
+from hicserve.app.delivery.stream_buffers import StreamBuffers
 from hicserve.app.demo import ensure_demo
 from hicserve.app.dispatch.pool import Pool
-from hicserve.app.service import Service
 from hicserve.app.settings import Settings, is_loopback
 from hicserve.errors import StartupError
-from hicserve.workers.main import WorkerSettings
+from hicserve.workers.protocol.startup import WorkerSettings
 
 logger = logging.getLogger("hicserve")
 
-OnReady = Callable[[Service, str], Awaitable[None]]
+OnReady = Callable[[Catalog, str], Awaitable[None]]
 _POLL = 0.1
 
 
@@ -38,7 +41,7 @@ class _Server(uvicorn.Server):
 def serve(settings: Settings, on_ready: OnReady, wanted: Callable[[], bool] = lambda: True) -> None:
     """Serve until a signal arrives or the server is no longer `wanted`.
 
-    `on_ready` is given the service and its URL once the workers have started.
+    `on_ready` is given the catalog and its URL once the workers have started.
     """
     logs.configure(settings.log_level, settings.log_json)
     _allow_many_descriptors()
@@ -52,22 +55,33 @@ def serve(settings: Settings, on_ready: OnReady, wanted: Callable[[], bool] = la
         settings.remote_timeout,
     )
     pool = Pool(settings.workers, worker, settings.job_timeout)
-    service = Service(settings, scanner, pool)
+    catalog = Catalog(scanner, pool, settings.job_timeout)
     factory: Callable[[], asyncio.AbstractEventLoop] = asyncio.new_event_loop
     with contextlib.suppress(ImportError):
         from uvloop import new_event_loop as factory
     # The loop is not closed, which would wait for threads that hang on dead storage.
-    factory().run_until_complete(_run(service, listener, on_ready, wanted))
+    factory().run_until_complete(_run(settings, catalog, pool, listener, on_ready, wanted))
 
 
 async def _run(
-    service: Service, listener: socket.socket, on_ready: OnReady, wanted: Callable[[], bool]
+    settings: Settings,
+    catalog: Catalog,
+    pool: Pool,
+    listener: socket.socket,
+    on_ready: OnReady,
+    wanted: Callable[[], bool],
 ) -> None:
-    settings, pool = service.settings, service.pool
+    segments = SegmentSocket(settings.socket, settings.max_shared, pool)
+    buffers = StreamBuffers(settings.stream_memory, pool)
     try:
         pool.spawn()
-        service.handover.open()
-        server = _Server(_configure(service))
+        segments.open()
+        # FastAPI is imported here, while the workers load.
+        from hicserve.app.http.api import create_app
+
+        server = _Server(
+            _configure(create_app(settings, catalog, pool, segments, buffers), settings)
+        )
         host = {"0.0.0.0": "127.0.0.1", "::": "::1"}.get(settings.host, settings.host)
         address = f"[{host}]" if ":" in host else host
         url = f"http{'s' * bool(settings.tls_cert)}://{address}:{listener.getsockname()[1]}"
@@ -75,7 +89,7 @@ async def _run(
         async def start() -> None:
             await pool.start()
             gc.freeze()
-            await on_ready(service, url)
+            await on_ready(catalog, url)
 
         serving = asyncio.create_task(server.serve([listener]))
         starting = asyncio.create_task(start())
@@ -88,16 +102,12 @@ async def _run(
         if pool.failure is not None:
             raise pool.failure
     finally:
-        service.handover.close()
-        service.staging.close()
+        segments.close()
+        buffers.close()
         await pool.stop()
 
 
-def _configure(service: Service) -> uvicorn.Config:
-    # FastAPI is imported here, while the workers load.
-    from hicserve.app.http.api import create_app
-
-    settings = service.settings
+def _configure(app: Callable[..., Any], settings: Settings) -> uvicorn.Config:
     if settings.token is None and not is_loopback(settings.host):
         logger.warning(
             "*** Listening on %s WITHOUT A TOKEN: anyone who can reach this port can read every "
@@ -105,7 +115,7 @@ def _configure(service: Service) -> uvicorn.Config:
             settings.host,
         )
     config = uvicorn.Config(
-        create_app(service),
+        app,
         interface="asgi3",
         lifespan="off",
         ws="none",

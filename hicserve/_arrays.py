@@ -1,4 +1,4 @@
-"""Names for the array types that workers pass around."""
+"""Names for the array types that are passed around."""
 
 from typing import Any, TypeAlias
 

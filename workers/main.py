@@ -7,22 +7,15 @@ import signal
 import socket
 import sys
 from collections.abc import Iterator
-from typing import NamedTuple
 
 from hicserve.errors import StartupError
 from hicserve.workers.mappings import Mappings
 from hicserve.workers.protocol import channel
 from hicserve.workers.protocol.jobs import Forget, Reply, SegmentRef
+from hicserve.workers.protocol.startup import WorkerSettings
 
 _PR_SET_PDEATHSIG = 1
 _TIDY_AFTER = 10.0
-
-
-class WorkerSettings(NamedTuple):
-    cache_size: int
-    index_size: int
-    fast_reader: bool
-    remote_timeout: float
 
 
 def work(connection: socket.socket, descriptors: socket.socket, settings: WorkerSettings) -> None:
@@ -38,10 +31,10 @@ def work(connection: socket.socket, descriptors: socket.socket, settings: Worker
         try:
             # HDF5 and numba load here, in the child alone.
             with _without_blas():
-                from hicserve.workers.handlers import answer
-                from hicserve.workers.workbench import Workbench
+                from hicserve.workers.worker import Worker
 
-            bench = Workbench(settings, Mappings(descriptors))
+            mappings = Mappings(descriptors)
+            worker = Worker(settings, mappings)
         except Exception as error:
             reason = StartupError(f"{type(error).__name__}: {error}")
             connection.sendall(channel.encode(Reply(error=reason)))
@@ -51,14 +44,14 @@ def work(connection: socket.socket, descriptors: socket.socket, settings: Worker
         selector.register(connection, selectors.EVENT_READ)
         while True:
             while not selector.select(_TIDY_AFTER):
-                bench.library.close_changed()
+                worker.tidy()
             message = channel.receive(connection)
             if isinstance(message, SegmentRef):
-                bench.mappings.attach(message)
+                mappings.attach(message)
             elif isinstance(message, Forget):
-                bench.mappings.forget(message.number)
+                mappings.forget(message.number)
             else:
-                connection.sendall(channel.encode(answer(message, bench)))
+                connection.sendall(channel.encode(worker.answer(message)))
 
 
 @contextlib.contextmanager

@@ -10,9 +10,6 @@ from hicserve._arrays import Array
 from hicserve.errors import SharedMemoryError
 from hicserve.workers.protocol.jobs import SegmentRef
 
-# Where sockets carry no descriptors, as on Windows, memory is shared by a tag.
-PASSES_DESCRIPTORS = hasattr(socket, "SCM_RIGHTS")
-
 
 class Mappings:
     """The front end says what to map and unmap, and sends each descriptor over `descriptors`."""

@@ -6,9 +6,10 @@ from collections.abc import Awaitable, Callable, Iterable
 from typing import TypeVar
 
 from hicserve._messages import choices, quote
+from hicserve._wire.options import Options
 from hicserve.app.catalog.discovery import Entry, Listing, Scanner, normal
-from hicserve.app.catalog.samples import KnownFile, Sample
-from hicserve.app.catalog.stable_versions import is_at_rest, settled_version
+from hicserve.app.catalog.samples import KnownFile, Sample, Source
+from hicserve.app.catalog.stable_versions import is_stable, stable_version
 from hicserve.app.dispatch.pool import Pool
 from hicserve.app.dispatch.tasks import Memo, gather
 from hicserve.errors import (
@@ -61,7 +62,21 @@ class Catalog:
             found.update(zip(stale, await gather(map(self._resolve, stale)), strict=True))
         return {name: sample for name, sample in found.items() if sample}
 
-    async def steadily(self, attempt: Callable[[], Awaitable[Value]]) -> Value:
+    async def sources(self, names: Iterable[str], options: Options) -> dict[str, Source]:
+        """Each named sample at the options' resolution, weight and field."""
+        samples = await self.samples(names)
+        key = (options.resolution, options.balance, options.divisive_weights, options.field)
+        new = [sample for sample in samples.values() if key not in sample.sources]
+        if new:
+            levels = [(sample, sample.level(options.resolution)) for sample in new]
+            views = [sample.view(level, *key[1:]) for sample, level in levels]
+            distinct = {(sample.file, level.bins_key): (sample, level) for sample, level in levels}
+            await gather(sample.bins(level) for sample, level in distinct.values())
+            for (sample, level), view in zip(levels, views, strict=True):
+                sample.sources[key] = Source(sample, level, await sample.bins(level), view)
+        return {name: sample.sources[key] for name, sample in samples.items()}
+
+    async def retry_on_change(self, attempt: Callable[[], Awaitable[Value]]) -> Value:
         """Run a request again if a file changed under it, so that it sees one version of each."""
         for _ in range(_ATTEMPTS - 1):
             try:
@@ -88,13 +103,13 @@ class Catalog:
     async def member(self, entry: Entry, member: str) -> Sample:
         """The file's own sample, or the cell or group named `member`."""
         known = await self.file(entry)
-        survey = await known.survey(entry)
+        contents = await known.contents(entry)
         name = entry.name_of(member)
-        if member not in survey.members:
-            names = [entry.name_of(cell) for cell in survey.members]
+        if member not in contents.members:
+            names = [entry.name_of(cell) for cell in contents.members]
             raise UnknownSampleError(f"No sample {quote(name)}. {choices(names, name)}")
-        overview = await known.overview(name, survey.members[member])
-        return Sample(name, survey.format, entry, known, overview)
+        description = await known.describe(name, contents.members[member])
+        return Sample(name, contents.format, entry, known, description)
 
     def _holds(self, known: KnownFile) -> bool:
         location = known.version.location
@@ -108,9 +123,9 @@ class Catalog:
         if is_remote(location):
             job = StatRemote(entry.name, FileVersion(location, location, "", 0), "/")
             version = await self._pool.run_one(job)
-        elif version is None or not is_at_rest(version):
+        elif version is None or not is_stable(version):
             try:
-                version = await self._blocking(lambda: settled_version(location, entry.name))
+                version = await self._blocking(lambda: stable_version(location, entry.name))
             except UnavailableError:
                 raise
             except OSError as error:

@@ -1,12 +1,13 @@
 """Describing samples: the paged listing, and one sample in full."""
 
+import numpy as np
+
 from hicserve._wire.replies import MaskedRegions, SampleInfo, SamplePage, SampleSummary
 from hicserve._wire.requests import MaskRequest
 from hicserve.app.catalog.catalog import Catalog
 from hicserve.app.catalog.discovery import Entry, normal
 from hicserve.app.catalog.samples import Sample
-from hicserve.app.dispatch.tasks import gather
-from hicserve.app.service import Service
+from hicserve.app.dispatch.tasks import gather, off_loop
 from hicserve.errors import HicserveError, UnreadableFileError
 from hicserve.workers.protocol.files import is_remote
 from hicserve.workers.protocol.jobs import AddUp, FindMasked
@@ -26,8 +27,8 @@ async def list_samples(
         if len(rows) > offset + limit:
             break
         some = entries[start : start + _FILES_AT_ONCE]
-        surveys = await gather(_members(catalog, entry) for entry in some)
-        for entry, members in zip(some, surveys, strict=True):
+        listed = await gather(_members(catalog, entry) for entry in some)
+        for entry, members in zip(some, listed, strict=True):
             label = " ".join((*entry.metadata.values(), entry.name))
             rows += [
                 (entry, member, found)
@@ -46,15 +47,15 @@ async def list_samples(
 async def _members(catalog: Catalog, entry: Entry) -> list[tuple[str, SampleSummary | str]]:
     """Each member with its format, or the file alone with the reason it has none."""
     try:
-        survey = await catalog.steadily(lambda: _survey(catalog, entry))
+        contents = await catalog.retry_on_change(lambda: _contents(catalog, entry))
     except HicserveError as error:
         return [("", _unreadable(entry, entry.name, error))]
-    return survey
+    return contents
 
 
-async def _survey(catalog: Catalog, entry: Entry) -> list[tuple[str, SampleSummary | str]]:
-    survey = await (await catalog.file(entry)).survey(entry)
-    return [(member, survey.format) for member in survey.members]
+async def _contents(catalog: Catalog, entry: Entry) -> list[tuple[str, SampleSummary | str]]:
+    contents = await (await catalog.file(entry)).contents(entry)
+    return [(member, contents.format) for member in contents.members]
 
 
 def _summarise_briefly(entry: Entry, member: str, found: SampleSummary | str) -> SampleSummary:
@@ -70,10 +71,10 @@ async def _summarise(
     summary = _summarise_briefly(entry, member, found)
     if summary.readable:
         try:
-            sample = await catalog.steadily(lambda: catalog.member(entry, member))
+            sample = await catalog.retry_on_change(lambda: catalog.member(entry, member))
         except HicserveError as error:
             return _unreadable(entry, summary.name, error)
-        summary.assembly, summary.resolutions = sample.overview.assembly, sample.resolutions
+        summary.assembly, summary.resolutions = sample.description.assembly, sample.resolutions
         summary.weights, summary.problems = sample.weights, sample.problems
     return summary
 
@@ -82,20 +83,20 @@ def _unreadable(entry: Entry, name: str, error: HicserveError) -> SampleSummary:
     return SampleSummary(name=name, metadata=entry.metadata, readable=False, problems=[str(error)])
 
 
-async def describe_sample(service: Service, name: str) -> SampleInfo:
-    sample = await service.catalog.sample(name)
-    levels = sample.overview.levels.values()
+async def describe_sample(catalog: Catalog, name: str) -> SampleInfo:
+    sample = await catalog.sample(name)
+    levels = sample.description.levels.values()
     warnings = sample.problems
-    total = sample.overview.total
+    total = sample.description.total
     if total is None:
         try:
-            total = await _add_up(service, sample)
+            total = await _add_up(sample)
         except UnreadableFileError as error:
             warnings.append(str(error))
     return SampleInfo(
         name=sample.name,
         format=sample.format,
-        assembly=sample.overview.assembly,
+        assembly=sample.description.assembly,
         resolutions=sample.resolutions,
         chromsizes=(await sample.bins(sample.coarsest)).chromsizes,
         weights=sample.weights,
@@ -106,24 +107,26 @@ async def describe_sample(service: Service, name: str) -> SampleInfo:
     )
 
 
-async def _add_up(service: Service, sample: Sample) -> int | float | None:
+async def _add_up(sample: Sample) -> int | float | None:
     level = sample.coarsest
     remote = is_remote(sample.entry.location)
     if level.n_bins > _SUMMABLE_BINS or "count" not in level.fields or remote:
         return None
     job = AddUp(sample.view(level, balance=False))
-    return await sample.file.memo.get(("total", level.group), lambda: service.pool.run_one(job))
+    return await sample.file.memo.get(("total", level.group), lambda: sample.file.pool.run_one(job))
 
 
-async def find_masked(service: Service, request: MaskRequest) -> MaskedRegions:
-    sample = await service.catalog.sample(request.sample)
+async def find_masked(catalog: Catalog, request: MaskRequest) -> MaskedRegions:
+    sample = await catalog.sample(request.sample)
     level = sample.level(request.resolution)
-    runs = await service.pool.run_one(FindMasked(sample.view(level, request.weight)))
+    runs = await sample.file.pool.run_one(FindMasked(sample.view(level, request.weight)))
     bins = await sample.bins(level)
 
     def by_chromosome() -> MaskedRegions:
-        parts = (part for run in runs.tolist() for part in bins.by_chromosome(*run))
-        names = bins.chromosomes.names
-        return MaskedRegions(regions=[(names[part[0]], *bins.span(*part)) for part in parts])
+        parts = [part for run in runs.tolist() for part in bins.by_chromosome(*run)]
+        chroms, lo, hi = np.array(parts, np.int64).reshape(-1, 3).T
+        names = [bins.chromosomes.names[chrom] for chrom in chroms]
+        start, end = (edge.tolist() for edge in bins.span(chroms, lo, hi))
+        return MaskedRegions(regions=list(zip(names, start, end, strict=True)))
 
-    return await service.compute(len(runs), by_chromosome)
+    return await off_loop(len(runs), by_chromosome)

@@ -1,8 +1,10 @@
 """What the front end knows of one version of a file. Workers find it out, once."""
 
+import hashlib
 import time
 import weakref
-from dataclasses import dataclass
+from dataclasses import dataclass, field
+from typing import Any
 
 from hicserve._genome.bins import Bins
 from hicserve._messages import choices, quote
@@ -11,8 +13,8 @@ from hicserve.app.dispatch.pool import Pool
 from hicserve.app.dispatch.tasks import Memo
 from hicserve.errors import FieldError, ResolutionError, UnreadableFileError, WeightError
 from hicserve.workers.protocol import jobs
-from hicserve.workers.protocol.files import FileVersion, Level, Overview, Survey
-from hicserve.workers.protocol.windows import View
+from hicserve.workers.protocol.files import Contents, Description, FileVersion, Level
+from hicserve.workers.protocol.views import View
 
 # Equal bin tables are one object, so that a batch resolves each region once for all samples.
 _SHARED_BINS: weakref.WeakValueDictionary[bytes, Bins] = weakref.WeakValueDictionary()
@@ -26,19 +28,19 @@ class KnownFile:
         self.checked = time.monotonic()
         self.memo = Memo()
         self.tables: dict[bytes, Bins] = {}
-        self._pool = pool
+        self.pool = pool
 
-    async def survey(self, entry: Entry) -> Survey:
-        job = jobs.SurveyFile(entry.name, self.version, entry.group)
-        return await self.memo.get(("survey", entry.group), lambda: self._pool.run_one(job))
+    async def contents(self, entry: Entry) -> Contents:
+        job = jobs.ListContents(entry.name, self.version, entry.group)
+        return await self.memo.get(("contents", entry.group), lambda: self.pool.run_one(job))
 
-    async def overview(self, name: str, group: str) -> Overview:
+    async def describe(self, name: str, group: str) -> Description:
         job = jobs.DescribeSample(name, self.version, group)
-        return await self.memo.get(("overview", group), lambda: self._pool.run_one(job))
+        return await self.memo.get(("description", group), lambda: self.pool.run_one(job))
 
     async def bins(self, name: str, level: Level) -> Bins:
         async def load() -> Bins:
-            bins = await self._pool.run_one(jobs.LoadBins(name, self.version, level.group))
+            bins = await self.pool.run_one(jobs.LoadBins(name, self.version, level.group))
             return self.tables.setdefault(
                 level.bins_key, _SHARED_BINS.setdefault(bins.digest, bins)
             )
@@ -52,39 +54,42 @@ class Sample:
     format: str
     entry: Entry
     file: KnownFile
-    overview: Overview
+    description: Description
+    sources: dict[tuple[Any, ...], "Source"] = field(default_factory=dict)  # by their options
 
     @property
     def resolutions(self) -> list[int]:
-        return [resolution for resolution in self.overview.levels if resolution is not None]
+        return [resolution for resolution in self.description.levels if resolution is not None]
 
     @property
     def coarsest(self) -> Level:
-        return next(reversed(self.overview.levels.values()))
+        return next(reversed(self.description.levels.values()))
 
     @property
     def weights(self) -> list[str]:
-        return sorted({name for level in self.overview.levels.values() for name in level.weights})
+        return sorted(
+            {name for level in self.description.levels.values() for name in level.weights}
+        )
 
     @property
     def problems(self) -> list[str]:
-        broken = self.overview.broken.items()
+        broken = self.description.broken.items()
         found = [f"Level {label} cannot be read: {reason}." for label, reason in broken]
-        for level in self.overview.levels.values():
-            where = f" at {level.resolution}" if len(self.overview.levels) > 1 else ""
+        for level in self.description.levels.values():
+            where = f" at {level.resolution}" if len(self.description.levels) > 1 else ""
             found += [f"Column {name!r}{where} is all NaN." for name in level.empty_weights]
         return found
 
     def level(self, resolution: int | None) -> Level:
-        levels = self.overview.levels
+        levels = self.description.levels
         if resolution is None and len(levels) == 1:
             return self.coarsest
         if resolution in levels:
             return levels[resolution]
-        if str(resolution) in self.overview.broken:
+        if str(resolution) in self.description.broken:
             raise UnreadableFileError(
                 f"Resolution {resolution} of sample {self.name!r} cannot be read: "
-                f"{self.overview.broken[str(resolution)]}. {choices(self.resolutions)}"
+                f"{self.description.broken[str(resolution)]}. {choices(self.resolutions)}"
             )
         if not self.resolutions:
             fault = "has bins of variable size. Leave resolution out."
@@ -116,3 +121,21 @@ class Sample:
 
     async def bins(self, level: Level) -> Bins:
         return self.file.tables.get(level.bins_key) or await self.file.bins(self.name, level)
+
+
+class Source:
+    """A sample at one resolution, with one weight and field."""
+
+    def __init__(self, sample: Sample, level: Level, bins: Bins, view: View) -> None:
+        self.sample = sample
+        self.level = level
+        self.bins = bins
+        self.view = view
+        self.key = view.key
+        # The fields of its `Reading` in a manifest.
+        self.reading = {
+            "resolution": level.resolution,
+            "weight": view.weight,
+            "divisive_weights": None if view.weight is None else view.divisive,
+            "version": hashlib.blake2b(view.file.content.encode(), digest_size=6).hexdigest(),
+        }

@@ -14,15 +14,15 @@ _QUIET_WITH_WRITER = 2.0
 _PATIENCE = 5.0
 
 
-def is_at_rest(version: FileVersion) -> bool:
+def is_stable(version: FileVersion) -> bool:
     return time.time() - version.changed_ns / 1e9 > _QUIET_WITH_WRITER
 
 
-def settled_version(path: str, sample: str) -> FileVersion:
+def stable_version(path: str, sample: str) -> FileVersion:
     """The file's version, once it has stopped changing. This blocks."""
     started = time.monotonic()
     version, seen = FileVersion.of_path(path), started
-    while not is_at_rest(version):
+    while not is_stable(version):
         # The file server's clock may run ahead of ours.
         age = max(time.time() - version.changed_ns / 1e9, time.monotonic() - seen)
         whole_seconds = version.changed_ns % 10**9 == 0

@@ -21,7 +21,7 @@ from hicserve.errors import SharedMemoryError, StartupError
 from hicserve.workers.protocol.jobs import SegmentRef
 
 
-class Handover:
+class SegmentSocket:
     def __init__(self, path: Path | None, quota: int, pool: Pool) -> None:
         self.instance = secrets.token_hex(12)
         self.address: str | None = None

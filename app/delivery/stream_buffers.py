@@ -20,7 +20,7 @@ class Buffer:
         self.size = size
         self.segment, self.memory = create_segment(size, pool)
         # Whether a worker may still write into it. Such a buffer is never used again.
-        self.unsettled = False
+        self.being_written = False
         # Whether a transport may still read from it.
         self.lent = False
 
@@ -47,7 +47,7 @@ class Buffer:
         self.segment.close()
 
 
-class Staging:
+class StreamBuffers:
     """Buffers are reused, since fresh pages cost several times as much to fill."""
 
     def __init__(self, size: int, pool: Pool) -> None:
@@ -63,7 +63,7 @@ class Staging:
             yield
 
     @contextlib.asynccontextmanager
-    async def buffers(self, nbytes: int, count: int) -> AsyncIterator[list[Buffer]]:
+    async def take(self, nbytes: int, count: int) -> AsyncIterator[list[Buffer]]:
         """All the buffers of one stream, taken together so that streams cannot deadlock."""
         size = max(_SMALLEST, 1 << (nbytes - 1).bit_length())
         taken: list[Buffer] = []
@@ -74,7 +74,7 @@ class Staging:
                 yield taken
             finally:
                 for buffer in taken:
-                    if buffer.unsettled:
+                    if buffer.being_written:
                         buffer.close()
                     else:
                         self._idle.append(buffer)

@@ -5,11 +5,13 @@ import contextlib
 import logging
 import signal
 from collections import Counter, deque
-from collections.abc import Callable, Iterable
+from collections.abc import Iterable
 from dataclasses import dataclass, field
 
+from hicserve._memory.lru import Lru
 from hicserve.app.dispatch.process import WorkerProcess
-from hicserve.app.dispatch.queues import FairQueue, Ticket
+from hicserve.app.dispatch.queues import FairQueue, QueuedJob
+from hicserve.app.dispatch.routing import Router
 from hicserve.errors import (
     DeadlineError,
     FileChangedError,
@@ -19,8 +21,8 @@ from hicserve.errors import (
     UnavailableError,
     WorkerError,
 )
-from hicserve.workers.main import WorkerSettings
 from hicserve.workers.protocol.jobs import Counters, Fill, Job, Reply, Result, SegmentRef
+from hicserve.workers.protocol.startup import WorkerSettings
 
 logger = logging.getLogger("hicserve")
 
@@ -38,7 +40,7 @@ class _Slot:
     """A place in the pool, which outlives the processes that fill it."""
 
     queue: FairQueue = field(default_factory=FairQueue)
-    sent: deque[Ticket] = field(default_factory=deque)
+    sent: deque[QueuedJob] = field(default_factory=deque)
     process: WorkerProcess | None = None
     ready: bool = False
     refusal: HicserveError | None = None
@@ -53,7 +55,10 @@ class Pool:
     def __init__(self, size: int, settings: WorkerSettings, job_timeout: float) -> None:
         self.size = size
         self.restarts = 0
-        self.on_note: Callable[[str, str], None] = lambda key, text: None
+        self.router = Router(size, cached=settings.cache_size > 0)
+        # What workers noticed in a matrix. It goes with every later reply too, since a cached
+        # block, or a stream that has begun, could not say it again.
+        self.notes: Lru[str, str] = Lru(4096)
         self.failure: StartupError | None = None
         self._settings = settings
         self._job_timeout = job_timeout
@@ -116,28 +121,28 @@ class Pool:
         if self.failure is not None:
             raise UnavailableError(str(self.failure))
         loop = asyncio.get_running_loop()
-        tickets = []
+        waiting = []
         placed: Counter[int | None] = Counter()
         for worker, job in jobs:
-            tickets.append(Ticket(job, loop.create_future()))
+            waiting.append(QueuedJob(job, loop.create_future()))
             queue = self._anyone if worker is None else self._slots[worker].queue
-            queue.push(tickets[-1], placed[worker])
+            queue.push(waiting[-1], placed[worker])
             placed[worker] += 1
         self._dispatch()
         try:
-            return [await ticket.outcome for ticket in tickets]
+            return [await queued.outcome for queued in waiting]
         except FileChangedError:
             # The caller will try again into the same memory, so no writer may be left.
-            running = [ticket.outcome for ticket in tickets if ticket.sent]
-            for ticket in tickets:
-                if not ticket.sent:
-                    ticket.outcome.cancel()
+            running = [queued.outcome for queued in waiting if queued.sent]
+            for queued in waiting:
+                if not queued.sent:
+                    queued.outcome.cancel()
             await asyncio.gather(*running, return_exceptions=True)
             raise
         finally:
-            for ticket in tickets:
-                if not ticket.outcome.cancel() and not ticket.outcome.cancelled():
-                    ticket.outcome.exception()  # marks it as seen
+            for queued in waiting:
+                if not queued.outcome.cancel() and not queued.outcome.cancelled():
+                    queued.outcome.exception()  # marks it as seen
 
     def _dispatch(self) -> None:
         for depth in range(_PIPELINE):
@@ -146,26 +151,26 @@ class Pool:
                     continue
                 slot.own_first = not slot.own_first
                 first, second = (slot.queue, self._anyone)[:: 1 if slot.own_first else -1]
-                ticket = first.pop() or second.pop()
-                while ticket is not None and not self._attach(slot.process, ticket):
-                    ticket = first.pop() or second.pop()
-                if ticket is not None:
+                queued = first.pop() or second.pop()
+                while queued is not None and not self._attach(slot.process, queued):
+                    queued = first.pop() or second.pop()
+                if queued is not None:
                     if not slot.sent:
                         slot.waited = 0.0
-                    ticket.sent = True
-                    slot.sent.append(ticket)
-                    slot.process.send(ticket.job)
+                    queued.sent = True
+                    slot.sent.append(queued)
+                    slot.process.send(queued.job)
 
-    def _attach(self, process: WorkerProcess, ticket: Ticket) -> bool:
+    def _attach(self, process: WorkerProcess, queued: QueuedJob) -> bool:
         """Give a worker the segment that a job writes into, or else fail the job."""
         try:
-            if isinstance(ticket.job, Fill):
+            if isinstance(queued.job, Fill):
                 # The descriptor's number may by now belong to something else.
-                if ticket.job.segment.number not in self._segments:
+                if queued.job.segment.number not in self._segments:
                     raise OSError("it was released")
-                process.attach(ticket.job.segment)
+                process.attach(queued.job.segment)
         except OSError as error:
-            _settle(ticket, SharedMemoryError(f"A worker cannot map the result's memory: {error}."))
+            _settle(queued, SharedMemoryError(f"A worker cannot map the result's memory: {error}."))
             return False
         return True
 
@@ -178,8 +183,8 @@ class Pool:
             if self.ready == self.size:
                 self._started.set()
         else:
-            for key, text in reply.notes:
-                self.on_note(key, text)
+            for key, text in (reply.notes or {}).items():
+                self.notes.put(key, text)
             _settle(slot.sent.popleft(), reply.error, reply.result)
         self._dispatch()
 
@@ -229,18 +234,18 @@ class Pool:
         if slot.sent:
             slot.sent[0].strikes += 1
         while slot.sent:
-            ticket = slot.sent.popleft()
-            subject = f"A job on sample {ticket.job.subject!r}"
-            if ticket.strikes < 2:
+            queued = slot.sent.popleft()
+            subject = f"A job on sample {queued.job.subject!r}"
+            if queued.strikes < 2:
                 # It stays marked as sent: whoever waits for it still gets its outcome.
-                self._anyone.push(ticket, 0)
+                self._anyone.push(queued, 0)
             elif overdue:
                 advice = "Check the file's storage, ask for less, or raise --job-timeout."
                 message = f"{subject} twice took over {self._job_timeout:g} s. {advice}"
-                _settle(ticket, DeadlineError(message))
+                _settle(queued, DeadlineError(message))
             else:
                 advice = "Check the file, and the memory that the server may use."
-                _settle(ticket, WorkerError(f"{subject} ended two workers ({cause}). {advice}"))
+                _settle(queued, WorkerError(f"{subject} ended two workers ({cause}). {advice}"))
         self._dispatch()
 
     def _give_up(self, reason: str) -> None:
@@ -250,20 +255,20 @@ class Pool:
 
     def _fail_all(self, error: HicserveError) -> None:
         for queue in (self._anyone, *(slot.queue for slot in self._slots)):
-            while (ticket := queue.pop()) is not None:
-                _settle(ticket, error)
+            while (queued := queue.pop()) is not None:
+                _settle(queued, error)
         for slot in self._slots:
-            for ticket in slot.sent:
-                _settle(ticket, error)
+            for queued in slot.sent:
+                _settle(queued, error)
 
 
-def _settle(ticket: Ticket, error: HicserveError | None, result: object = None) -> None:
-    if ticket.outcome.done():
+def _settle(queued: QueuedJob, error: HicserveError | None, result: object = None) -> None:
+    if queued.outcome.done():
         return
     if error is None:
-        ticket.outcome.set_result(result)
+        queued.outcome.set_result(result)
     else:
-        ticket.outcome.set_exception(error)
+        queued.outcome.set_exception(error)
 
 
 def _describe_exit(code: int | None) -> str:

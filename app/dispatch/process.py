@@ -9,9 +9,9 @@ from collections.abc import Callable
 
 from hicserve._limits import descriptor_share
 from hicserve._memory.lru import Lru
-from hicserve.workers.main import WorkerSettings, work
 from hicserve.workers.protocol import channel
 from hicserve.workers.protocol.jobs import Forget, Reply, SegmentRef
+from hicserve.workers.protocol.startup import WorkerSettings, run_worker
 
 _ENVIRONMENT = {
     "OMP_NUM_THREADS": "1",
@@ -38,7 +38,9 @@ class WorkerProcess:
         self._descriptors.setblocking(False)
         with theirs, their_descriptors:
             context = multiprocessing.get_context("spawn")
-            self._process = context.Process(target=work, args=(theirs, their_descriptors, settings))
+            self._process = context.Process(
+                target=run_worker, args=(theirs, their_descriptors, settings)
+            )
             self._process.start()
         assert self._process.pid is not None
         self.pid = self._process.pid

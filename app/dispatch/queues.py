@@ -10,7 +10,7 @@ from hicserve.workers.protocol.jobs import Job
 
 
 @dataclass(eq=False, slots=True)
-class Ticket:
+class QueuedJob:
     job: Job[Any]
     outcome: asyncio.Future[Any]
     sent: bool = False
@@ -21,21 +21,21 @@ class FairQueue:
     """Start-time fair queuing: a request's n-th job waits for n rounds, not for a whole batch."""
 
     def __init__(self) -> None:
-        self._heap: list[tuple[int, int, Ticket]] = []
+        self._heap: list[tuple[int, int, QueuedJob]] = []
         self._round = 0
         self._arrivals = itertools.count()
 
     def __len__(self) -> int:
-        return sum(not ticket.outcome.done() for *_, ticket in self._heap)
+        return sum(not queued.outcome.done() for *_, queued in self._heap)
 
-    def push(self, ticket: Ticket, rounds: int) -> None:
-        heapq.heappush(self._heap, (self._round + rounds, next(self._arrivals), ticket))
+    def push(self, queued: QueuedJob, rounds: int) -> None:
+        heapq.heappush(self._heap, (self._round + rounds, next(self._arrivals), queued))
 
-    def pop(self) -> Ticket | None:
-        """The next ticket that is still wanted."""
+    def pop(self) -> QueuedJob | None:
+        """The next queued that is still wanted."""
         while self._heap:
-            due, _, ticket = heapq.heappop(self._heap)
-            if not ticket.outcome.done():
+            due, _, queued = heapq.heappop(self._heap)
+            if not queued.outcome.done():
                 self._round = max(self._round, due)
-                return ticket
+                return queued
         return None

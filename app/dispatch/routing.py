@@ -5,13 +5,16 @@ decoded and kept by one worker while one sample still uses them all. A window th
 is written in L-shaped shares by their owners. With the cache off, any free worker will do.
 """
 
+import itertools
 import zlib
-from collections import defaultdict
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator, Sequence
 
-from hicserve.app.settings import Settings
-from hicserve.workers.protocol.jobs import Fill, Piece, Recipe, SegmentRef
-from hicserve.workers.protocol.windows import BLOCK, View, Window, stored_rows
+import numpy as np
+
+from hicserve._arrays import Ints
+from hicserve.workers.protocol.jobs import Fill, SegmentRef
+from hicserve.workers.protocol.views import View
+from hicserve.workers.protocol.windows import BLOCK, Window, Windows, stored_rows
 
 _LONGEST_SPAN = 2048
 # Sizes in cells. They keep a share's scratch memory small, and a job to some milliseconds, so
@@ -21,73 +24,95 @@ _JOB = 1 << 22
 _PER_WINDOW = 1 << 14
 _PER_DECODED_ROW = 2000
 _PER_TRANSFORMED_CELL = 4
+_UNCUT = 1 << 40
 
 
 class Router:
-    def __init__(self, settings: Settings) -> None:
-        self._workers = settings.workers
-        self._cached = settings.cache_size > 0
+    def __init__(self, workers: int, cached: bool) -> None:
+        self._workers = workers
+        self._cached = cached
 
     def owner(self, view: View, row: int) -> int | None:
         """The worker that keeps this stored row."""
-        return self._holder(*self._deal(view), row)
+        span, shift, _ = self._deal(view)
+        return (shift + row // span) % self._workers if self._cached else None
 
     def home(self, view: View, window: Window) -> int | None:
         """The worker for a window that must be in one place."""
         return self.owner(view, stored_rows(window.inside, view.symmetric)[0])
 
     def fill_jobs(
-        self, windows: Iterable[tuple[Recipe, Window, int]], segment: SegmentRef, dtype: str
-    ) -> list[tuple[int | None, Fill]]:
-        """The jobs that write each window at its byte offset."""
-        owned: defaultdict[int | None, list[tuple[int, int, int, Piece]]] = defaultdict(list)
-        deals: dict[int, tuple[int, int]] = {}
-        for recipe, window, offset in windows:
-            view = recipe.view
-            span, shift = deals.get(id(view)) or deals.setdefault(id(view), self._deal(view))
-            for lo, hi, cost in self._shares(recipe, window, span):
-                worker = self._holder(span, shift, lo)
-                owned[worker].append((id(view), lo, cost, (recipe, window, lo, hi, offset)))
-        jobs = []
-        for worker, pieces in owned.items():
-            # Neighbours in a file share chunks and tiles.
-            pieces.sort(key=lambda piece: piece[:2])
-            most = _JOB
-            if worker is None:
-                most = min(most, sum(piece[2] for piece in pieces) // self._workers)
-            spent = most
-            for _, _, cost, piece in pieces:
+        self,
+        views: Sequence[View],
+        view_of: Ints,
+        windows: Windows,
+        offsets: Ints,
+        segment: SegmentRef,
+        dtype: str,
+    ) -> Iterator[tuple[int | None, Fill]]:
+        """The jobs that write each window at its byte offset.
+
+        All views have the same steps, and without steps all windows have one shape.
+        """
+        span, shift, symmetric = np.array([self._deal(view) for view in views])[view_of].T
+        lo, hi = windows.stored_rows(symmetric != 0)
+        if views[0].steps:
+            item, costs = np.arange(len(lo)), windows.size.prod(axis=1) * _PER_TRANSFORMED_CELL
+        else:
+            height, width = windows.size[0].tolist()
+            step = span if self._cached and self._workers > 1 else np.full_like(span, _UNCUT)
+            if height * width > _SHARE // 2:
+                step = np.minimum(span, _round_down(_SHARE // (height + width)))
+            per_row = height * width // np.maximum(hi - lo, 1)
+            item, lo, hi = _cut(lo, hi, step)
+            costs = (hi - lo) * per_row[item]
+        costs += _PER_WINDOW
+        if self._cached:
+            owners = (shift[item] + lo // span[item]) % self._workers
+        else:
+            owners, costs = np.zeros_like(lo), costs + (hi - lo) * _PER_DECODED_ROW
+
+        shares = np.empty((len(item), 4 + len(Window._fields)), np.int64)
+        shares[:, 0], shares[:, 1], shares[:, 2] = view_of[item], lo, hi
+        shares[:, 3], shares[:, 4:] = offsets[item], windows.table[item]
+        # Neighbours in a file share chunks and tiles.
+        order = np.lexsort((lo, shares[:, 0], owners))
+        shares = shares[order]
+        for worker, start, end in self._runs(owners[order].tolist(), costs[order].tolist()):
+            some = shares[start:end]
+            used = {number: views[number] for number in set(some[:, 0].tolist())}
+            yield worker if self._cached else None, Fill(segment, dtype, used, some)
+
+    def _runs(self, owners: list[int], costs: list[int]) -> Iterator[tuple[int, int, int]]:
+        """Each worker's shares, in runs of about equal cost."""
+        end = 0
+        for worker, group in itertools.groupby(owners):
+            start, end = end, end + len(list(group))
+            total = sum(costs[start:end])
+            most = total / max(round(total / _JOB), 1 if self._cached else self._workers)
+            spent = 0
+            for number in range(start, end - 1) if most < total else ():
+                spent += costs[number]
                 if spent >= most:
-                    jobs.append((worker, Fill(segment, dtype, [])))
-                    spent = 0
-                jobs[-1][1].pieces.append(piece)
-                spent += cost
-        return jobs
+                    yield worker, start, number + 1
+                    start, spent = number + 1, 0
+            yield worker, start, end
 
-    def _deal(self, view: View) -> tuple[int, int]:
-        """The rows in a span, and which worker has the first."""
+    def _deal(self, view: View) -> tuple[int, int, bool]:
+        """The rows in a span, which worker has the first, and whether the matrix is mirrored."""
         span = min(_LONGEST_SPAN, _round_down(view.n_bins // (4 * self._workers)))
-        return span, zlib.crc32(f"{view.file.identity}{view.group}".encode(errors="replace"))
+        shift = zlib.crc32(f"{view.file.identity}{view.group}".encode(errors="replace"))
+        return span, shift, view.symmetric
 
-    def _holder(self, span: int, shift: int, row: int) -> int | None:
-        return (shift + row // span) % self._workers if self._cached else None
 
-    def _shares(self, recipe: Recipe, window: Window, span: int) -> Iterator[tuple[int, int, int]]:
-        """Ranges of stored rows that make up a window, each with its estimated cost."""
-        lo, hi = stored_rows(window.inside, recipe.view.symmetric)
-        cells = window.height * window.width
-        per_row = 0 if self._cached else _PER_DECODED_ROW
-        if recipe.steps or lo == hi:
-            yield lo, hi, _PER_WINDOW + cells * _PER_TRANSFORMED_CELL + (hi - lo) * per_row
-            return
-        step = span if self._cached and self._workers > 1 else recipe.view.n_bins
-        if cells > _SHARE // 2:
-            step = min(_round_down(_SHARE // (window.height + window.width)), span)
-        per_row += cells // (hi - lo)
-        while lo < hi:
-            end = min(hi, (lo // step + 1) * step)
-            yield lo, end, _PER_WINDOW + (end - lo) * per_row
-            lo = end
+def _cut(lo: Ints, hi: Ints, step: Ints) -> tuple[Ints, Ints, Ints]:
+    """Ranges, cut at the multiples of their step: each piece's range number, start and end."""
+    first = lo // step
+    counts = np.maximum((hi - 1) // step - first, 0) + 1
+    item = np.arange(len(lo)).repeat(counts)
+    step = step[item]
+    start = (np.arange(len(item)) + (first + counts - counts.cumsum())[item]) * step
+    return item, np.maximum(start, lo[item]), np.minimum(start + step, hi[item])
 
 
 def _round_down(rows: int) -> int:

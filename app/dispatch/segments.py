@@ -9,8 +9,8 @@ import tempfile
 
 from hicserve._memory import memfd
 from hicserve.app.dispatch.pool import Pool
-from hicserve.workers.mappings import PASSES_DESCRIPTORS
 from hicserve.workers.protocol.jobs import SegmentRef
+from hicserve.workers.protocol.startup import PASSES_DESCRIPTORS
 
 _numbers = itertools.count()
 

@@ -1,12 +1,16 @@
-"""Results that are computed once, however many requests wait for them."""
+"""Awaiting work: once for many requests, side by side, or in a thread."""
 
 import asyncio
 from collections.abc import Awaitable, Callable, Hashable, Iterable
+from concurrent.futures import ThreadPoolExecutor
 from typing import Any, TypeVar
 
 from hicserve.errors import UnreadableFileError
 
 Value = TypeVar("Value")
+
+_QUICK_ITEMS = 500
+_threads = ThreadPoolExecutor(2)
 
 
 class Memo:
@@ -52,3 +56,10 @@ def discard(tasks: Iterable[asyncio.Future[Any]]) -> None:
     for task in tasks:
         if not task.cancel() and not task.cancelled():
             task.exception()
+
+
+async def off_loop(items: int, call: Callable[[], Value]) -> Value:
+    """Run work that grows with `items`: at once if it is quick, else off the event loop."""
+    if items <= _QUICK_ITEMS:
+        return call()
+    return await asyncio.get_running_loop().run_in_executor(_threads, call)

@@ -3,12 +3,12 @@
 import hmac
 from urllib.parse import urlsplit
 
-from starlette.datastructures import Headers
 from starlette.responses import Response
 from starlette.types import ASGIApp, Receive, Scope, Send
 
 from hicserve._messages import quote
 from hicserve.app.http.replies import problem, problem_for
+from hicserve.app.http.request_state import state_of
 from hicserve.app.settings import Settings, is_loopback
 from hicserve.errors import AccessError
 
@@ -29,7 +29,7 @@ class Access:
         await (self._refusal(scope) or self._app)(scope, receive, send)
 
     def _refusal(self, scope: Scope) -> Response | None:
-        headers = Headers(scope=scope)
+        headers = state_of(scope).headers
         host = headers.get("host", "localhost")
         if self._check_host and host != self._last_host:
             if not self._is_ours(host):

@@ -1,17 +1,24 @@
 """Admitting a request, reading its body, and ending its work if its client goes away."""
 
 import asyncio
+import contextlib
 import logging
-from contextlib import AsyncExitStack
+from collections.abc import Awaitable, Callable
 
-from starlette.datastructures import Headers
 from starlette.types import ASGIApp, Receive, Scope, Send
 
 from hicserve._genome.units import format_bytes
+from hicserve._memory.lru import Lru
+from hicserve.app.dispatch.budgets import Budget
 from hicserve.app.http.replies import problem_for
-from hicserve.app.http.request_state import SCOPE_KEY, Exchange
-from hicserve.app.service import Service
-from hicserve.errors import HicserveError, InvalidRequestError, LimitError
+from hicserve.app.http.request_state import RequestState, state_of
+from hicserve.errors import (
+    FileChangedError,
+    HicserveError,
+    InvalidRequestError,
+    LimitError,
+    UnavailableError,
+)
 
 logger = logging.getLogger("hicserve")
 
@@ -20,54 +27,71 @@ _ALWAYS_ADMITTED = ("/healthz", "/readyz", "/metrics")
 _WATCH_AFTER = 0.05
 
 
-class Intake:
-    def __init__(self, app: ASGIApp, service: Service) -> None:
+class Admission:
+    def __init__(
+        self,
+        app: ASGIApp,
+        requests: Budget,
+        max_body: int,
+        on_file_change: Callable[[], Awaitable[None]],
+    ) -> None:
         self._app = app
-        self._service = service
+        self._requests = requests
+        self._max_body = max_body
+        self._bodies = Budget(4 * max_body, "bytes of request bodies")
+        self._on_file_change = on_file_change
+        # Why a stream broke off, by call id, for the client's next try.
+        self._failures: Lru[str, HicserveError] = Lru(256)
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
-        service = self._service
+        state = state_of(scope)
         try:
-            async with AsyncExitStack() as cleanup:
-                exchange = Exchange(
-                    service, scope["request_id"], Headers(scope=scope), b"", cleanup
-                )
-                scope[SCOPE_KEY] = exchange
+            async with state.cleanup:
                 if scope["path"] not in _ALWAYS_ADMITTED:
-                    cleanup.enter_context(service.requests.claim(1))
+                    state.cleanup.enter_context(self._requests.claim(1))
                 if scope["method"] == "POST":
-                    exchange.body = await self._read_body(exchange, receive)
-                if (failure := service.failures.get(scope["call_id"])) is not None:
-                    service.failures.drop(scope["call_id"])
+                    state.body = await self._read_body(state, receive)
+                if (failure := self._failures.get(state.call_id)) is not None:
+                    self._failures.drop(state.call_id)
                     raise failure
                 with _Watch(receive):
                     await self._app(scope, receive, send)
         except HicserveError as error:
-            await problem_for(error)(scope, receive, send)
+            if state.status is None:
+                await problem_for(error)(scope, receive, send)
+            else:
+                await self._record_broken_stream(state, error)
         except Exception:
-            logger.exception("Request %s failed.", scope["request_id"])
-            if "status" not in scope:
-                detail = f"The server failed. Its log has more, under {scope['request_id']}."
+            logger.exception("Request %s failed.", state.id)
+            if state.status is None:
+                detail = f"The server failed. Its log has more, under {state.id}."
                 await problem_for(HicserveError(detail))(scope, receive, send)
 
-    async def _read_body(self, exchange: Exchange, receive: Receive) -> bytes:
-        settings = self._service.settings
-        declared = int(exchange.headers.get("content-length", 0))
+    async def _record_broken_stream(self, state: RequestState, error: HicserveError) -> None:
+        logger.warning("Stream %s broke off: %s", state.id, error)
+        if isinstance(error, FileChangedError):
+            with contextlib.suppress(HicserveError):
+                await self._on_file_change()
+        elif not isinstance(error, UnavailableError):
+            self._failures.put(state.call_id, type(error)(str(error)))
+
+    async def _read_body(self, state: RequestState, receive: Receive) -> bytes:
+        declared = int(state.headers.get("content-length", 0))
         chunks: list[bytes] = []
         size = claimed = 0
         more = True
         while True:
             wanted = max(declared, size)
-            if wanted > settings.max_body:
-                limit = format_bytes(settings.max_body)
+            if wanted > self._max_body:
+                limit = format_bytes(self._max_body)
                 raise LimitError(f"The body is over the limit of {limit} (--max-body). Split it.")
             if wanted > claimed:
-                exchange.cleanup.enter_context(self._service.bodies.claim(wanted - claimed))
+                state.cleanup.enter_context(self._bodies.claim(wanted - claimed))
                 claimed = wanted
             if not more:
                 return b"".join(chunks)
             try:
-                async with asyncio.timeout(settings.stall_timeout):
+                async with asyncio.timeout(state.stall_timeout):
                     message = await receive()
             except TimeoutError:
                 message = {"type": "timeout"}

@@ -1,19 +1,27 @@
 """Prometheus metrics."""
 
+import functools
 from collections.abc import Iterator
 
 import prometheus_client as prometheus
 from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, Metric
 from prometheus_client.registry import Collector
 
-from hicserve.app.service import Service
+from hicserve.app.delivery.segment_socket import SegmentSocket
+from hicserve.app.dispatch.budgets import Budget
+from hicserve.app.dispatch.pool import Pool
 
 _BUCKETS = (0.001, 0.0025, 0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 0.5, 1, 2.5, 10, 60)
 
 
 class Metrics(Collector):
-    def __init__(self, service: Service) -> None:
-        self._service = service
+    def __init__(
+        self, pool: Pool, requests: Budget, streams: Budget, segments: SegmentSocket
+    ) -> None:
+        self._pool = pool
+        self._requests = requests
+        self._streams = streams
+        self._segments = segments
         self.registry = prometheus.CollectorRegistry()
         self._latency = prometheus.Histogram(
             "hicserve_request_seconds",
@@ -22,14 +30,15 @@ class Metrics(Collector):
             buckets=_BUCKETS,
             registry=self.registry,
         )
+        self._series = functools.cache(self._latency.labels)
         prometheus.ProcessCollector(registry=self.registry)
         self.registry.register(self)
 
     def record(self, route: str, status: int, seconds: float) -> None:
-        self._latency.labels(route, status).observe(seconds)
+        self._series(route, status).observe(seconds)
 
     def collect(self) -> Iterator[Metric]:
-        service, pool = self._service, self._service.pool
+        pool = self._pool
         hits, misses, decoded, size = map(sum, zip(*pool.counters, strict=True))
         for name, text, value in (
             ("cache_hits", "Blocks of rows found in the cache.", hits),
@@ -42,8 +51,8 @@ class Metrics(Collector):
             ("cache_bytes", "Size of the cache in all workers.", size),
             ("workers_ready", "Workers that take jobs.", pool.ready),
             ("queue_depth", "Jobs waiting or running.", pool.queued),
-            ("requests_active", "Requests in progress.", service.requests.held),
-            ("shared_bytes", "Size of the clients' segments.", service.handover.shared_bytes),
-            ("stream_bytes", "Memory held by replies in flight.", service.staging.budget.held),
+            ("requests_active", "Requests in progress.", self._requests.held),
+            ("shared_bytes", "Size of the clients' segments.", self._segments.shared_bytes),
+            ("stream_bytes", "Memory held by replies in flight.", self._streams.held),
         ):
             yield GaugeMetricFamily(f"hicserve_{name}", text, value)

@@ -9,9 +9,8 @@ from starlette.datastructures import QueryParams
 
 from hicserve._messages import quote
 from hicserve._wire.problems import explain
-from hicserve.app.http.request_state import Exchange
-from hicserve.app.planning.matrices import check_counts
-from hicserve.app.settings import Settings
+from hicserve.app.dispatch.tasks import off_loop
+from hicserve.app.planning.limits import Limits, check_counts
 from hicserve.errors import InvalidRequestError, LimitError
 
 Model = TypeVar("Model", bound=BaseModel)
@@ -21,20 +20,20 @@ _CONTAINERS_AN_ITEM = 4
 _NOT_STRUCTURE = bytes(set(range(256)) - set(b'"[]{}'))
 
 
-def parse_query(model: type[Model], query: QueryParams, settings: Settings) -> Model:
+def parse_query(model: type[Model], query: QueryParams, limits: Limits) -> Model:
     values = dict(query)
     if len(values) < len(query.multi_items()):
         repeated = next(name for name in values if len(query.getlist(name)) > 1)
         raise InvalidRequestError(f"{quote(repeated)} is given twice. For many, POST /v1/batch.")
     if values.get("strand") == " ":  # an unescaped "+"
         values["strand"] = "+"
-    _check_structure(values.get("transform", "").encode(), settings)
+    _check_structure(values.get("transform", "").encode(), limits)
     return _validate(model, values)
 
 
-async def parse_body(model: type[Model], exchange: Exchange) -> Model:
+async def parse_body(model: type[Model], body: bytes, limits: Limits) -> Model:
     def parse() -> Model:
-        _check_structure(body, settings)
+        _check_structure(body, limits)
         try:
             values = pydantic_core.from_json(body, allow_inf_nan=False)
         except ValueError as error:
@@ -44,13 +43,12 @@ async def parse_body(model: type[Model], exchange: Exchange) -> Model:
         sizes = {name: len(value) for name, value in values.items() if isinstance(value, list)}
         steps = sizes.pop("transform", 0)
         grid = sizes.get("samples", 1) * sizes.get("regions", 1)
-        check_counts(settings, max([grid, *sizes.values()]), steps)
+        check_counts(limits, max([grid, *sizes.values()]), steps)
         if isinstance(values.get("transform"), str):
-            _check_structure(values["transform"].encode(), settings)
+            _check_structure(values["transform"].encode(), limits)
         return _validate(model, values)
 
-    body, settings = exchange.body, exchange.service.settings
-    return await exchange.service.compute(len(body) // _BYTES_AN_ITEM, parse)
+    return await off_loop(len(body) // _BYTES_AN_ITEM, parse)
 
 
 def _validate(model: type[Model], values: dict[str, Any]) -> Model:
@@ -60,17 +58,17 @@ def _validate(model: type[Model], values: dict[str, Any]) -> Model:
         raise explain(failure, model.model_fields) from None
 
 
-def _check_structure(text: bytes, settings: Settings) -> None:
+def _check_structure(text: bytes, limits: Limits) -> None:
     """Refuse JSON that is too deep, or has too many parts, without building it."""
-    if text.count(b"[") + text.count(b"{") <= settings.max_json_depth:
+    if text.count(b"[") + text.count(b"{") <= limits.max_json_depth:
         return
     bare = text.replace(b"\\\\", b"").replace(b'\\"', b"").translate(None, _NOT_STRUCTURE)
     marks = np.frombuffer(bare, np.uint8)
     quotes = marks == ord('"')
     brackets = marks[~(quotes | np.logical_xor.accumulate(quotes))]
-    most = _CONTAINERS_AN_ITEM * settings.max_items + 1000
+    most = _CONTAINERS_AN_ITEM * limits.max_items + 1000
     opening = (brackets[: 2 * most] | 0x20) == ord("{")
-    if np.where(opening, 1, -1).cumsum().max(initial=0) > settings.max_json_depth:
-        raise LimitError(f"The JSON nests over {settings.max_json_depth} deep (--max-json-depth).")
+    if np.where(opening, 1, -1).cumsum().max(initial=0) > limits.max_json_depth:
+        raise LimitError(f"The JSON nests over {limits.max_json_depth} deep (--max-json-depth).")
     if len(brackets) > 2 * most:
-        raise LimitError(f"The request has over {settings.max_items:,} items (--max-items).")
+        raise LimitError(f"The request has over {limits.max_items:,} items (--max-items).")

@@ -3,22 +3,22 @@
 import asyncio
 import json
 import logging
-from collections.abc import AsyncIterator
 from http import HTTPStatus
+from typing import Any
 
+from pydantic_core import to_json
 from starlette.responses import Response
 from starlette.types import Receive, Scope, Send
 
 from hicserve._wire.headers import FRAMED, MANIFEST
-from hicserve._wire.replies import Manifest
-from hicserve.app.http.request_state import Exchange
-from hicserve.errors import HicserveError, UnavailableError
+from hicserve.app.delivery.arrays import Body
+from hicserve.app.http.request_state import RequestState, state_of
+from hicserve.errors import HicserveError
 
 logger = logging.getLogger("hicserve")
 
 PROBLEM = "application/problem+json"
 NPY = "application/x-npy"
-_CHUNK = 1 << 20
 # Proxies refuse large headers.
 _MANIFEST_HEADER_BYTES = 3000
 
@@ -36,82 +36,47 @@ def problem_for(error: HicserveError) -> Response:
 class Streamed(Response):
     """A body of known length. If it breaks off, the connection is cut short of that length."""
 
-    def __init__(
-        self,
-        exchange: Exchange,
-        head: bytes,
-        chunks: AsyncIterator[bytes | memoryview],
-        nbytes: int,
-        media_type: str,
-        headers: dict[str, str],
-    ) -> None:
-        super().__init__(
-            None, 200, headers | {"content-length": str(len(head) + nbytes)}, media_type
-        )
-        self._exchange = exchange
-        self._head = head
-        self._chunks = chunks
+    def __init__(self, body: Body, media_type: str, headers: dict[str, str] | None = None) -> None:
+        length = {"content-length": str(len(body.head) + body.nbytes)}
+        super().__init__(None, 200, (headers or {}) | length, media_type)
+        self._body = body
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
-        service, request_id = self._exchange.service, self._exchange.request_id
+        state = state_of(scope)
         await send({"type": "http.response.start", "status": 200, "headers": self.raw_headers})
-        await send({"type": "http.response.body", "body": self._head, "more_body": True})
+        await send({"type": "http.response.body", "body": self._body.head, "more_body": True})
         try:
-            async for chunk in self._chunks:
-                async with asyncio.timeout(service.settings.stall_timeout):
+            async for chunk in self._body.chunks:
+                async with asyncio.timeout(state.stall_timeout):
                     await send({"type": "http.response.body", "body": chunk, "more_body": True})
-            async with asyncio.timeout(service.settings.stall_timeout):
+            async with asyncio.timeout(state.stall_timeout):
                 await send({"type": "http.response.body"})
-        except HicserveError as error:
-            logger.warning("Stream %s broke off: %s", request_id, error)
-            if not isinstance(error, UnavailableError):
-                service.failures.put(scope["call_id"], type(error)(str(error)))
+        except HicserveError:
+            raise
         except TimeoutError:
-            logger.warning("Stream %s was dropped: its client stopped reading.", request_id)
+            logger.warning("Stream %s was dropped: its client stopped reading.", state.id)
 
 
-def result(
-    exchange: Exchange,
-    manifest: Manifest,
-    head: bytes,
-    chunks: AsyncIterator[bytes | memoryview],
-    nbytes: int,
-    media_type: str,
-) -> Response:
+def result(state: RequestState, manifest: dict[str, Any], body: Body, media_type: str) -> Response:
     """A result, with its manifest in a header, or on a first line for the Python client."""
-    if exchange.framed:
-        line = manifest.model_dump_json().encode() + b"\n"
-        return Streamed(exchange, line + head, chunks, nbytes, FRAMED, {})
-    return Streamed(exchange, head, chunks, nbytes, media_type, {MANIFEST: _header(manifest)})
+    if state.framed:
+        return Streamed(body._replace(head=to_json(manifest) + b"\n" + body.head), FRAMED)
+    return Streamed(body, media_type, {MANIFEST: _header(manifest)})
 
 
-async def buffered(
-    exchange: Exchange, manifest: Manifest, parts: list[bytes], media_type: str
-) -> Response:
-    """A result that is already whole in memory."""
-    nbytes = sum(map(len, parts))
-    await exchange.cleanup.enter_async_context(exchange.service.staging.hold(nbytes))
-    return result(exchange, manifest, b"", in_chunks(parts), nbytes, media_type)
+def manifest_alone(manifest: dict[str, Any], status: int) -> Response:
+    return Response(to_json(manifest) + b"\n", status, None, FRAMED)
 
 
-async def in_chunks(parts: list[bytes]) -> AsyncIterator[bytes]:
-    for part in parts:
-        for start in range(0, len(part), _CHUNK):
-            yield part[start : start + _CHUNK]
-
-
-def _header(manifest: Manifest) -> str:
+def _header(manifest: dict[str, Any]) -> str:
     """The manifest as ASCII JSON, with its lists cut short if it is too long."""
-    longest = max(len(manifest.samples), len(manifest.windows), len(manifest.warnings))
+    longest = max(len(manifest[name]) for name in ("samples", "windows", "warnings"))
     keep = min(longest, 64)
     while True:
-        names = list(manifest.samples)[:keep]
-        facts = {
-            "shape": manifest.shape,
-            "dtype": manifest.dtype,
-            "samples": {name: vars(manifest.samples[name]) for name in names},
-            "windows": manifest.windows[:keep],
-            "warnings": manifest.warnings[:keep],
+        facts = manifest | {
+            "samples": dict(list(manifest["samples"].items())[:keep]),
+            "windows": manifest["windows"][:keep],
+            "warnings": manifest["warnings"][:keep],
             **({"truncated": True} if keep < longest else {}),
         }
         text = json.dumps(facts, separators=(",", ":")).replace("\x7f", "\\u007f")

@@ -1,30 +1,38 @@
-"""One request, as the routes see it."""
+"""What is known of one request, beside its route's parameters."""
 
+import re
+import secrets
 from contextlib import AsyncExitStack
-from dataclasses import dataclass
 
-from starlette.datastructures import Headers
-from starlette.requests import Request
+from starlette.types import Scope
 
-from hicserve._wire import headers
-from hicserve.app.service import Service
+from hicserve._wire.headers import CALL_ID, FRAMED, REQUEST_ID
 
-SCOPE_KEY = "hicserve.exchange"
+_KEY = "hicserve"
+_USABLE_ID = re.compile(r"[\w.-]{1,64}", re.ASCII)
 
 
-@dataclass
-class Exchange:
-    service: Service
-    request_id: str
-    headers: Headers
-    body: bytes
-    cleanup: AsyncExitStack  # unwound once the reply is sent, or abandoned
+class RequestState:
+    def __init__(self, scope: Scope, stall_timeout: float) -> None:
+        scope[_KEY] = self
+        # Of a repeated header, the first counts.
+        self.headers: dict[str, str] = {
+            name.decode("latin-1"): value.decode("latin-1")
+            for name, value in reversed(scope["headers"])
+        }
+        self.id = self._usable(REQUEST_ID) or secrets.token_hex(8)
+        self.call_id = self._usable(CALL_ID) or self.id
+        self.framed = self.headers.get("accept") == FRAMED
+        self.stall_timeout = stall_timeout
+        self.body = b""
+        self.status: int | None = None  # once the reply has begun
+        self.cleanup = AsyncExitStack()  # unwound once the reply is sent, or abandoned
 
-    @property
-    def framed(self) -> bool:
-        return self.headers.get("accept") == headers.FRAMED
+    def _usable(self, header: str) -> str | None:
+        offered = self.headers.get(header)
+        return offered if offered and _USABLE_ID.fullmatch(offered) else None
 
 
-def exchange_of(request: Request) -> Exchange:
-    exchange: Exchange = request.scope[SCOPE_KEY]
-    return exchange
+def state_of(scope: Scope) -> RequestState:
+    state: RequestState = scope[_KEY]
+    return state

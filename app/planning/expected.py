@@ -11,7 +11,7 @@ from hicserve._memory.lru import Lru
 from hicserve.app.dispatch.pool import Pool
 from hicserve.app.dispatch.tasks import Memo, gather
 from hicserve.workers.protocol.jobs import CountValid, SumDiagonals
-from hicserve.workers.protocol.windows import View
+from hicserve.workers.protocol.views import View
 
 _KEPT_BYTES = 512 << 20
 _ROWS_A_JOB = 4096

@@ -1,7 +1,7 @@
 """What steps need to know of the genome, worked out before their windows are sent off."""
 
-import functools
-from collections.abc import Awaitable, Callable
+from collections.abc import Awaitable, Callable, Sequence
+from dataclasses import replace
 
 import numpy as np
 
@@ -10,50 +10,72 @@ from hicserve._arrays import Floats, Ints
 from hicserve._genome.bins import Bins
 from hicserve._genome.chromosomes import Chromosomes
 from hicserve._genome.regions import Locus, split_region
-from hicserve.app.planning.sources import Source
-from hicserve.app.service import Service
+from hicserve.app.catalog.samples import Source
+from hicserve.app.dispatch.tasks import gather, off_loop
+from hicserve.app.planning.expected import ExpectedStore
+from hicserve.app.planning.plan import MatrixOutput, Plan
 from hicserve.errors import RegionError, TransformError
-from hicserve.workers.protocol.jobs import Patch, Prior, Recipe
-from hicserve.workers.protocol.windows import Window, clip
+from hicserve.workers.protocol.views import Patch, StepInput
+from hicserve.workers.protocol.windows import Windows
 
 Pair = tuple[int, int]
 
 
-async def write_recipe(
-    service: Service, source: Source, steps: list[transforms.Step], windows: list[Window]
-) -> Recipe:
-    priors = [await _prior(step, service, source, windows) for step in steps]
-    return Recipe(source.view, tuple(zip(map(_slim, steps), priors, strict=True)))
+async def add_step_inputs(plan: Plan, store: ExpectedStore) -> Plan:
+    """The plan, ready to be cut into jobs. For observed over expected, this may scan a file."""
+    if not any(isinstance(output, MatrixOutput) and output.steps for output in plan.outputs):
+        return plan
+    further = [await _add(o, store) if isinstance(o, MatrixOutput) else o for o in plan.further]
+    return replace(plan, matrices=await _add(plan.matrices, store), further=tuple(further))
 
 
-def _slim(step: transforms.Step) -> transforms.Step:
-    """The step without its tables, which its prior replaces."""
+async def _add(output: MatrixOutput, store: ExpectedStore) -> MatrixOutput:
+    steps = list(map(_without_tables, output.steps))
+    inputs = [await _inputs(step, output, store) for step in output.steps]
+    views = (
+        source.view._replace(steps=tuple(zip(steps, own, strict=True)))
+        for source, *own in zip(output.sources, *inputs, strict=True)
+    )
+    return replace(output, stepped=tuple(views))
+
+
+def _without_tables(step: transforms.Step) -> transforms.Step:
+    """A step's input replaces its tables."""
     tables = {"regions", "expected", "blocks"} & type(step).model_fields.keys()
     return step.model_copy(update=dict.fromkeys(tables)) if tables else step
 
 
-@functools.singledispatch
-async def _prior(
-    step: transforms.Step, service: Service, source: Source, windows: list[Window]
-) -> Prior:
-    return None
+async def _inputs(
+    step: transforms.Step, output: MatrixOutput, store: ExpectedStore
+) -> Sequence[StepInput]:
+    """One step's input for each source."""
+    sources = output.sources
+    if isinstance(step, transforms.Mask):
+        distinct = {source.bins: source for source in reversed(sources)}
+        runs = await off_loop(
+            len(step.regions) * len(distinct),
+            lambda: {bins: _masked_runs(source, step.regions) for bins, source in distinct.items()},
+        )
+        return [runs[source.bins] for source in sources]
+    if isinstance(step, transforms.ObservedOverExpected):
+        reached = await off_loop(
+            len(output.windows), lambda: _distances(output.windows, output.source_of, len(sources))
+        )
+        return await gather(
+            _expected(step, store, source, lengths)
+            for source, lengths in zip(sources, reached, strict=True)
+        )
+    return [None] * len(sources)
 
 
-@_prior.register
-async def _masked_runs(
-    step: transforms.Mask, service: Service, source: Source, windows: list[Window]
-) -> Prior:
-    return await service.compute(len(step.regions), lambda: _merge(source, step.regions))
-
-
-def _merge(source: Source, regions: list[Locus]) -> Ints:
-    known = [locus for locus in regions if _is_known(source.bins.chromosomes, locus)]
+def _masked_runs(source: Source, regions: list[Locus]) -> Ints:
+    known = [query for query in regions if _is_known(source.bins.chromosomes, query)]
     if regions and not known:
         raise TransformError(
             f"No region to mask lies on a chromosome of {source.sample.name!r}. Check the assembly."
         )
     runs: list[list[int]] = []
-    for lo, hi in sorted(_extent(source.bins, locus)[1:] for locus in known):
+    for lo, hi in sorted(extent[1:] for extent in _extents(source.bins, known)):
         if runs and lo <= runs[-1][1]:
             runs[-1][1] = max(runs[-1][1], hi)
         else:
@@ -61,34 +83,46 @@ def _merge(source: Source, regions: list[Locus]) -> Ints:
     return np.array(runs, np.int64)
 
 
-def _is_known(chromosomes: Chromosomes, locus: Locus) -> bool:
-    if not isinstance(locus, str):
-        return chromosomes.find(locus.chrom) is not None
-    if chromosomes.find(locus) is not None:
+def _is_known(chromosomes: Chromosomes, query: Locus) -> bool:
+    if not isinstance(query, str):
+        return chromosomes.find(query.chrom) is not None
+    if chromosomes.find(query) is not None:
         return True
-    return ":" in locus and chromosomes.find(split_region(locus)[0]) is not None
+    return ":" in query and chromosomes.find(split_region(query)[0]) is not None
 
 
-def _extent(bins: Bins, locus: Locus) -> tuple[int, int, int]:
-    chrom, region = bins.chromosomes.locate(locus)
-    return chrom, *clip(
-        *bins.cover(chrom, region.start, region.end), *bins.offsets[chrom : chrom + 2]
-    )
+def _extents(bins: Bins, queries: Sequence[Locus]) -> list[tuple[int, int, int]]:
+    """Each region's chromosome, and the bins that it touches there."""
+    located = map(bins.chromosomes.locate, queries)
+    numbers = [(chrom, region.start, region.end) for chrom, region in located]
+    chroms, start, end = np.array(numbers, np.int64).reshape(-1, 3).T
+    lo, hi = np.clip(bins.cover(chroms, start, end), *bins.limits[:2, chroms]).tolist()
+    return list(zip(chroms.tolist(), lo, hi, strict=True))
 
 
-@_prior.register
+def _distances(windows: Windows, source_of: Ints, sources: int) -> list[dict[Pair, int]]:
+    """For each source and pair of chromosomes, how many distances its windows reach."""
+    reaches = (windows.inside_end - windows.inside_first[:, ::-1]).max(axis=1)
+    found: list[dict[Pair, int]] = [{} for _ in range(sources)]
+    for number, a, b, reach in np.column_stack((source_of, windows.chroms, reaches)).tolist():
+        found[number][a, b] = max(found[number].get((a, b), 1), reach)
+    return found
+
+
 async def _expected(
-    step: transforms.ObservedOverExpected, service: Service, source: Source, windows: list[Window]
-) -> Prior:
+    step: transforms.ObservedOverExpected,
+    store: ExpectedStore,
+    source: Source,
+    lengths: dict[Pair, int],
+) -> StepInput:
     if step.resolution not in (None, source.level.resolution):
         raise TransformError(
             f"The expected table is for resolution {step.resolution}, not "
             f"{source.level.resolution}. Compute it at the resolution you fetch."
         )
-    lengths = await service.compute(len(windows), lambda: _distances(windows))
     if step.blocks is not None:
         return _supplied(step, source, lengths)
-    values = _given(step) if step.expected is not None else _computed(step, service, source)
+    values = _given(step) if step.expected is not None else _computed(step, store, source)
     offsets = source.bins.offsets
     return {
         (a, b): [
@@ -96,15 +130,6 @@ async def _expected(
         ]
         for (a, b), n in lengths.items()
     }
-
-
-def _distances(windows: list[Window]) -> dict[Pair, int]:
-    """For each pair of chromosomes, how many distances its windows reach."""
-    lengths: dict[Pair, int] = {}
-    for window in windows:
-        r0, r1, c0, c1 = window.inside
-        lengths[window.chroms] = max(lengths.get(window.chroms, 1), c1 - r0, r1 - c0)
-    return lengths
 
 
 def _given(step: transforms.ObservedOverExpected) -> Callable[[Pair, int], Awaitable[Floats]]:
@@ -117,9 +142,9 @@ def _given(step: transforms.ObservedOverExpected) -> Callable[[Pair, int], Await
 
 
 def _computed(
-    step: transforms.ObservedOverExpected, service: Service, source: Source
+    step: transforms.ObservedOverExpected, store: ExpectedStore, source: Source
 ) -> Callable[[Pair, int], Awaitable[Floats]]:
-    store, view, bins = service.expected, source.view, source.bins
+    view, bins = source.view, source.bins
 
     async def values(chroms: Pair, length: int) -> Floats:
         cis = chroms[0] == chroms[1]
@@ -144,7 +169,7 @@ def _supplied(
     patches: dict[Pair, list[Patch]] = {pair: [] for pair in lengths}
     for block in step.blocks or []:
         try:
-            rows, columns = (_extent(source.bins, r) for r in (block.region1, block.region2))
+            rows, columns = _extents(source.bins, (block.region1, block.region2))
         except RegionError as error:
             raise TransformError(
                 f"In the expected table: {error} If it was made with a view, pass view=."

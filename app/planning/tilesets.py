@@ -14,7 +14,7 @@ from hicserve._genome.bins import Bins
 from hicserve._messages import quote
 from hicserve.app.catalog.catalog import Catalog
 from hicserve.app.catalog.samples import Sample
-from hicserve.app.service import Service
+from hicserve.app.dispatch.tasks import off_loop
 from hicserve.errors import InvalidRequestError, LimitError, ResolutionError, UnknownSampleError
 from hicserve.workers.protocol.jobs import DrawTile
 
@@ -43,13 +43,13 @@ async def find_tileset(catalog: Catalog, uid: str) -> Sample:
 async def tileset_info(catalog: Catalog, uid: str) -> dict[str, Any]:
     sample = await find_tileset(catalog, uid)
     chromsizes = (await sample.bins(sample.coarsest)).chromsizes
-    levels = sample.overview.levels.values()
+    levels = sample.description.levels.values()
     everywhere = [name for name in sample.weights if all(name in lv.weights for lv in levels)]
     offered = [name for name in everywhere if name in _MENU] or everywhere
     return {
         "name": sample.name,
         "datatype": "matrix",
-        "coordSystem": sample.overview.assembly or "",
+        "coordSystem": sample.description.assembly or "",
         "resolutions": sample.resolutions,
         "transforms": [{"name": _MENU.get(name, name), "value": name} for name in offered],
         "min_pos": [1, 1],
@@ -59,12 +59,11 @@ async def tileset_info(catalog: Catalog, uid: str) -> dict[str, Any]:
     }
 
 
-async def draw_tile(service: Service, tile_id: str) -> bytes:
-    """One tile, as JSON."""
+async def plan_tile(catalog: Catalog, tile_id: str, max_pixels: int) -> DrawTile:
     match = _TILE_ID.fullmatch(tile_id)
     if match is None:
         raise InvalidRequestError(f"{quote(tile_id)} is not UID.zoom.x.y[.transform].")
-    sample = await find_tileset(service.catalog, match[1])
+    sample = await find_tileset(catalog, match[1])
     zoom, x, y = map(int, match.group(2, 3, 4))
     if zoom >= len(sample.resolutions):
         raise ResolutionError(f"The deepest zoom level is {len(sample.resolutions) - 1}.")
@@ -73,13 +72,12 @@ async def draw_tile(service: Service, tile_id: str) -> bytes:
     named: dict[str, bool] = {"default": "weight" in level.weights, "none": False}
     view = sample.view(level, named.get(transform.lower(), transform))
     bins = await sample.bins(level)
-    (row, xs, x_end), (column, ys, y_end) = await service.compute(
+    (row, xs, x_end), (column, ys, y_end) = await off_loop(
         len(bins.offsets), lambda: (_axis(bins, x), _axis(bins, y))
     )
-    if len(xs) * len(ys) > service.settings.max_source_pixels:
+    if len(xs) * len(ys) > max_pixels:
         raise LimitError("The tile spans too many contigs (--max-source-pixels). Zoom in.")
-    job = DrawTile(view, (row, column), xs, ys, (x_end, y_end))
-    return await service.pool.run_one(job, service.router.owner(view, row))
+    return DrawTile(view, (row, column), xs, ys, (x_end, y_end))
 
 
 def _axis(bins: Bins, position: int) -> tuple[int, Ints, int]:
@@ -94,6 +92,6 @@ def _axis(bins: Bins, position: int) -> tuple[int, Ints, int]:
         lo, hi = bins.cover(chrom, max(start - origin, 0), min(end, origins[chrom + 1]) - origin)
         places = bins.starts(chrom, lo, hi) + (origin - start)
         pixels.append(places[places >= 0] // size)
-        first = hi - len(pixels[-1])
+        first = int(hi) - len(pixels[-1])
     genome_end = min((origins[-1] - start) // size, _SIDE) if start < origins[-1] else -1
     return first, np.concatenate(pixels[::-1]), genome_end

@@ -1,5 +1,6 @@
 """The command line."""
 
+import functools
 import io
 import json
 import os
@@ -87,7 +88,8 @@ def serve(
     from hicserve.app import server
     from hicserve.app.banner import greet
 
-    server.serve(load_settings(given({"paths": paths or None, **flags})), greet)
+    settings = load_settings(given({"paths": paths or None, **flags}))
+    server.serve(settings, functools.partial(greet, settings))
     sys.stdout.flush()
     os._exit(0)  # a thread may be stuck on storage that does not answer
 

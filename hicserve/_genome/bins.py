@@ -4,13 +4,12 @@ import bisect
 import hashlib
 from collections.abc import Iterator
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 
 from hicserve._arrays import Ints
 from hicserve._genome.chromosomes import Chromosomes
-from hicserve._genome.regions import Region
-from hicserve.errors import OutOfRangeError, RegionError
 
 
 class Bins:
@@ -40,57 +39,39 @@ class Bins:
     def chromosomes(self) -> Chromosomes:
         return Chromosomes(self.chromsizes)
 
-    def cover(self, chrom: int, start: int, end: int) -> tuple[int, int]:
-        """The global bins that overlap `start` to `end`, continued past the chromosome's ends."""
-        first, size = self.offsets[chrom], self.resolution
-        if self.edges is None:
-            assert size is not None
-            return first + start // size, first + (end - 1) // size + 1
-        last, length = self.offsets[chrom + 1], self.chromosomes.lengths[chrom]
-        starts, ends = (column[first:last] for column in self.edges)
-        lo = first + int(np.searchsorted(ends, start, side="right"))
-        hi = first + int(np.searchsorted(starts, end, side="left"))
-        if size is not None and start < 0:
-            lo += start // size
-        if size is not None and end > length:
-            hi += -((length - end) // size)
-        return lo, hi
+    @cached_property
+    def limits(self) -> Ints:
+        """Three rows: each chromosome's first bin, its end bin, and its length in base pairs."""
+        return np.array([self.offsets[:-1], self.offsets[1:], self.chromosomes.lengths], np.int64)
 
-    def extent(self, chrom: int, region: Region, count: int | None, pad: bool) -> tuple[int, int]:
-        """The global bins of a window's axis: those of `region`, or `count` from its start."""
-        name, length = self.chromosomes.names[chrom], self.chromosomes.lengths[chrom]
-        outside = region.start < 0 or region.end > length
-        if outside and not pad:
-            raise OutOfRangeError(
-                f"Region {region} passes an end of {name}, which is {length:,} bp long. "
-                "Shorten it, or use edge='pad'."
-            )
-        if outside and self.resolution is None and (region.start < 0 or count is None):
-            raise OutOfRangeError(
-                f"Region {region} passes an end of {name} ({length:,} bp), and bins of variable "
-                "size cannot be continued. Start within it, and set the shape with bins=."
-            )
-        lo, hi = self.cover(chrom, region.start, region.end)
-        if hi <= lo:
-            raise RegionError(f"The sample has no bins in {region}. Choose another region.")
-        if count is None:
+    def cover(self, chroms: Any, start: Any, end: Any) -> tuple[Any, Any]:
+        """The global bins that overlap `start` to `end`, continued past the chromosome's ends.
+
+        Here and in `span`, the arguments are numbers, or arrays of one shape.
+        """
+        size = self.resolution
+        if self.edges is None:
+            first = self.limits[0][chroms]
+            return first + start // size, first + 1 + (end - 1) // size
+        chroms, start, end = map(np.asarray, (chroms, start, end))
+        lo, hi = np.empty_like(start), np.empty_like(end)
+        for chrom in np.unique(chroms):
+            on, (first, last) = chroms == chrom, self.offsets[chrom : chrom + 2]
+            lo[on] = first + self.edges[1][first:last].searchsorted(start[on], side="right")
+            hi[on] = first + self.edges[0][first:last].searchsorted(end[on], side="left")
+        if size is None:
             return lo, hi
-        if not pad and lo + count > self.offsets[chrom + 1]:
-            raise OutOfRangeError(
-                f"{count:,} bins from {name}:{region.start} pass the end of {name}, which is "
-                f"{length:,} bp long. Ask for fewer, or use edge='pad'."
-            )
-        return lo, lo + count
+        beyond = np.minimum(self.limits[2][chroms] - end, 0)
+        return lo + np.minimum(start, 0) // size, hi - beyond // size
 
-    def span(self, chrom: int, lo: int, hi: int) -> tuple[int, int]:
+    def span(self, chroms: Any, lo: Any, hi: Any) -> tuple[Any, Any]:
         """The base pairs that global bins `lo` to `hi` cover, padding included."""
-        first, last, size = self.offsets[chrom], self.offsets[chrom + 1], self.resolution or 0
+        (first, last, length), size = self.limits[:, chroms], self.resolution or 0
         if self.edges is None:
-            end = (hi - first) * size
-            return (lo - first) * size, self.chromosomes.lengths[chrom] if hi == last else end
+            return (lo - first) * size, np.where(hi == last, length, (hi - first) * size)
         starts, ends = self.edges
-        head, tail = (min(max(bin_id, first), last - 1) for bin_id in (lo, hi - 1))
-        return int(starts[head]) + (lo - head) * size, int(ends[tail]) + (hi - 1 - tail) * size
+        head, tail = (np.minimum(np.maximum(end, first), last - 1) for end in (lo, hi - 1))
+        return starts[head] + (lo - head) * size, ends[tail] + (hi - 1 - tail) * size
 
     def starts(self, chrom: int, lo: int, hi: int) -> Ints:
         """Where global bins `lo` to `hi` of one chromosome start."""

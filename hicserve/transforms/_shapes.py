@@ -1,18 +1,12 @@
 """What is known of a window before it is read, and so what a transform can ask of it."""
 
-import math
-from collections.abc import Sequence
-from dataclasses import dataclass, replace
-from typing import TYPE_CHECKING
+from dataclasses import dataclass
 
 from hicserve.errors import TransformError
 
-if TYPE_CHECKING:
-    from hicserve.transforms import Step
-
 
 @dataclass(frozen=True)
-class Outline:
+class WindowShape:
     """A window between two steps of a transform."""
 
     shape: tuple[int, ...]
@@ -47,17 +41,3 @@ class Outline:
                 "it needs a square window on the diagonal, with the same rows and columns"
             )
         return height
-
-    def after(self, steps: Sequence["Step"]) -> tuple[tuple[int, ...], int]:
-        """The shape after all `steps`, and the most pixels held at any stage."""
-        window, most = self, math.prod(self.shape)
-        for number, step in enumerate(steps, start=1):
-            try:
-                window = replace(step._outline(window), untouched=False)
-            except TransformError as error:
-                shape = " x ".join(map(str, window.shape))
-                raise TransformError(
-                    f"Step {number} ({step.step}) cannot take a window of {shape}: {error}."
-                ) from None
-            most = max(most, math.prod(window.shape))
-        return window.shape, most

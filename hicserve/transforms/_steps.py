@@ -1,6 +1,7 @@
 """The steps. Each is plain data that says what to do, and which shape results."""
 
-from collections.abc import Iterable
+import math
+from collections.abc import Iterable, Sequence
 from dataclasses import replace
 from typing import Annotated, Any, Literal, Self
 
@@ -9,7 +10,7 @@ from pydantic import BaseModel, ConfigDict, Field, field_validator, model_valida
 from hicserve._genome.region_fields import WireLocus
 from hicserve.errors import TransformError
 from hicserve.transforms._expected_tables import ExpectedBlock, blocks_from_table, curve
-from hicserve.transforms._shapes import Outline
+from hicserve.transforms._shapes import WindowShape
 
 _Count = Annotated[int, Field(ge=0, le=1_000_000)]
 _Size = Annotated[int, Field(ge=1, le=1_000_000)]
@@ -22,7 +23,7 @@ class Step(BaseModel):
 
     step: str = Field(repr=False)
 
-    def _outline(self, window: Outline) -> Outline:
+    def _shape_after(self, window: WindowShape) -> WindowShape:
         """The window after this step. Raises TransformError if the step cannot apply."""
         return window
 
@@ -41,7 +42,7 @@ class Thin(Step):
     fraction: float = Field(ge=0, le=1)
     seed: int = Field(default=0, ge=0, lt=2**63)
 
-    def _outline(self, window: Outline) -> Outline:
+    def _shape_after(self, window: WindowShape) -> WindowShape:
         if not window.untouched:
             raise TransformError("it draws from the raw counts, so it must be the first step")
         return window
@@ -56,7 +57,7 @@ class Mask(Step):
     step: Literal["mask"] = "mask"
     regions: Annotated[list[WireLocus], Field(fail_fast=True)]
 
-    def _outline(self, window: Outline) -> Outline:
+    def _shape_after(self, window: WindowShape) -> WindowShape:
         window.require_located()
         return window
 
@@ -68,7 +69,7 @@ class FillDiagonals(Step):
     count: _Count = 2
     value: float | None = None
 
-    def _outline(self, window: Outline) -> Outline:
+    def _shape_after(self, window: WindowShape) -> WindowShape:
         window.require_binned()
         return window
 
@@ -82,7 +83,7 @@ class ClipToDiagonal(Step):
     step: Literal["clip_to_diagonal"] = "clip_to_diagonal"
     offset: _Count = 2
 
-    def _outline(self, window: Outline) -> Outline:
+    def _shape_after(self, window: WindowShape) -> WindowShape:
         if window.require_diagonal() <= self.offset:
             raise TransformError(f"the window has no diagonal {self.offset}; use a larger one")
         return window
@@ -136,7 +137,7 @@ class Coarsegrain(Step):
     max_levels: int = Field(default=8, ge=0, le=32)
     min_shape: _Size = 8
 
-    def _outline(self, window: Outline) -> Outline:
+    def _shape_after(self, window: WindowShape) -> WindowShape:
         window.require_binned()
         return window
 
@@ -146,7 +147,7 @@ class Interpolate(Step):
 
     step: Literal["interpolate"] = "interpolate"
 
-    def _outline(self, window: Outline) -> Outline:
+    def _shape_after(self, window: WindowShape) -> WindowShape:
         window.matrix()
         return window
 
@@ -157,7 +158,7 @@ class Smooth(Step):
     step: Literal["smooth"] = "smooth"
     sigma: float = Field(default=1.0, ge=0.01, le=32)
 
-    def _outline(self, window: Outline) -> Outline:
+    def _shape_after(self, window: WindowShape) -> WindowShape:
         window.matrix()
         return window
 
@@ -178,7 +179,7 @@ class Pool(Step):
             raise TransformError("pool needs either factor or size.")
         return self
 
-    def _outline(self, window: Outline) -> Outline:
+    def _shape_after(self, window: WindowShape) -> WindowShape:
         height, width = window.matrix()
         divisor = self.factor or self.size or 1
         if height % divisor or width % divisor:
@@ -196,7 +197,7 @@ class Resize(Step):
     height: _Size
     width: _Size
 
-    def _outline(self, window: Outline) -> Outline:
+    def _shape_after(self, window: WindowShape) -> WindowShape:
         window.matrix()
         return replace(window, shape=(self.height, self.width), binned=False, located=False)
 
@@ -207,7 +208,7 @@ class Crop(Step):
     step: Literal["crop"] = "crop"
     margin: _Count
 
-    def _outline(self, window: Outline) -> Outline:
+    def _shape_after(self, window: WindowShape) -> WindowShape:
         if min(window.matrix()) <= 2 * self.margin:
             raise TransformError(f"nothing is left; use a window of over {2 * self.margin} bins")
         return replace(window, shape=tuple(side - 2 * self.margin for side in window.shape))
@@ -219,7 +220,7 @@ class Flip(Step):
     step: Literal["flip"] = "flip"
     axis: Literal["both", "rows", "columns"] = "both"
 
-    def _outline(self, window: Outline) -> Outline:
+    def _shape_after(self, window: WindowShape) -> WindowShape:
         window.matrix()
         return replace(window, on_diagonal=window.on_diagonal and self.axis == "both")
 
@@ -230,12 +231,12 @@ class UpperTriangle(Step):
     step: Literal["upper_triangle"] = "upper_triangle"
     offset: _Count = 0
 
-    def _outline(self, window: Outline) -> Outline:
+    def _shape_after(self, window: WindowShape) -> WindowShape:
         height, width = window.matrix()
         if height != width or height <= self.offset:
             raise TransformError(f"it needs a square window of over {self.offset} pixels")
         rows = height - self.offset
-        return Outline((rows * (rows + 1) // 2,), False, binned=False, located=False)
+        return WindowShape((rows * (rows + 1) // 2,), False, binned=False, located=False)
 
 
 class Band(Step):
@@ -245,9 +246,9 @@ class Band(Step):
     width: _Size
     offset: _Count = 0
 
-    def _outline(self, window: Outline) -> Outline:
+    def _shape_after(self, window: WindowShape) -> WindowShape:
         shape = (window.require_diagonal(), self.width)
-        return Outline(shape, False, binned=False, located=False)
+        return WindowShape(shape, False, binned=False, located=False)
 
 
 class LocalObservedOverExpected(Step):
@@ -259,7 +260,7 @@ class LocalObservedOverExpected(Step):
     step: Literal["local_observed_over_expected"] = "local_observed_over_expected"
     ratio: float = Field(default=1.03, ge=1.001)
 
-    def _outline(self, window: Outline) -> Outline:
+    def _shape_after(self, window: WindowShape) -> WindowShape:
         window.require_diagonal()
         return window
 
@@ -327,6 +328,23 @@ class ObservedOverExpected(Step):
         blocks, resolution = blocks_from_table(table, column, view, max_bins)
         return cls(blocks=blocks, resolution=resolution, pseudocount=pseudocount)
 
-    def _outline(self, window: Outline) -> Outline:
+    def _shape_after(self, window: WindowShape) -> WindowShape:
         window.require_located()
         return window
+
+
+def shape_after(
+    steps: Sequence[Step], shape: tuple[int, ...], on_diagonal: bool
+) -> tuple[tuple[int, ...], int]:
+    """A window's shape after all `steps`, and the most pixels that it holds at any stage."""
+    window, most = WindowShape(shape, on_diagonal), math.prod(shape)
+    for number, step in enumerate(steps, start=1):
+        try:
+            window = replace(step._shape_after(window), untouched=False)
+        except TransformError as error:
+            sides = " x ".join(map(str, window.shape))
+            raise TransformError(
+                f"Step {number} ({step.step}) cannot take a window of {sides}: {error}."
+            ) from None
+        most = max(most, math.prod(window.shape))
+    return window.shape, most

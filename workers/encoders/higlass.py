@@ -7,21 +7,20 @@ import numpy as np
 
 from hicserve._arrays import Array, Floats, Ints
 from hicserve.workers.jit import for_counts, kernel
+from hicserve.workers.matrix.interface import Matrix
 from hicserve.workers.protocol.jobs import DrawTile
-from hicserve.workers.workbench import Workbench
 
 SIDE = 256
 
 
-def draw_tile(bench: Workbench, job: DrawTile) -> bytes:
+def draw_tile(matrix: Matrix, job: DrawTile) -> bytes:
     """One tile as a JSON object. bin1 runs along x, and only stored pixels are filled."""
     view, (r0, c0) = job.view, job.corner
     r1, c1 = r0 + len(job.x), c0 + len(job.y)
-    bench.library.use(view.sample, view.file)
     tile = np.zeros((SIDE, SIDE), np.float32)
-    rows, columns = bench.library.weights(view, r0, r1), bench.library.weights(view, c0, c1)
+    rows, columns = matrix.weights(r0, r1), matrix.weights(c0, c1)
     if r0 < r1 and c0 < c1 and not (view.symmetric and c1 <= r0):
-        (counts,) = bench.counts.read(view, [(r0, r1, c0, c1)], SIDE)
+        (counts,) = matrix.counts([(r0, r1, c0, c1)], SIDE)
         diagonal = r0 - c0 if view.symmetric else -len(job.x)
         _place(counts, rows, columns, job.x, job.y, diagonal, tile)
     outside = min(job.genome_ends) < 0

@@ -7,48 +7,48 @@ import numpy as np
 
 from hicserve._arrays import Array, Floats, Ints
 from hicserve.workers.jit import kernel
+from hicserve.workers.matrix.interface import Matrix
 from hicserve.workers.protocol import jobs
-from hicserve.workers.readers.open_files import Library
 
 
 @functools.singledispatch
-def scan(job: jobs.ViewJob[Any], library: Library) -> Any:
-    raise TypeError(f"{type(job).__name__} is no scan.")
+def add_up(job: jobs.ViewJob[Any], matrix: Matrix) -> Any:
+    raise TypeError(f"{type(job).__name__} is no sum.")
 
 
-@scan.register
-def _add_up(job: jobs.AddUp, library: Library) -> int | float:
+@add_up.register
+def _total(job: jobs.AddUp, matrix: Matrix) -> int | float:
     everything = (0, job.view.n_bins, 0, job.view.n_bins)
-    total = sum(float(np.nansum(rows.values)) for rows in library.rows(job.view, everything))
+    total = sum(float(np.nansum(rows.values)) for rows in matrix.rows(everything))
     return int(total) if float(total).is_integer() else total
 
 
-@scan.register
-def _find_masked(job: jobs.FindMasked, library: Library) -> Ints:
-    masked = ~np.isfinite(library.weights(job.view, 0, job.view.n_bins))
+@add_up.register
+def _find_masked(job: jobs.FindMasked, matrix: Matrix) -> Ints:
+    masked = ~np.isfinite(matrix.weights(0, job.view.n_bins))
     return np.flatnonzero(np.diff(masked, prepend=False, append=False)).reshape(-1, 2)
 
 
-@scan.register
-def _count_valid(job: jobs.CountValid, library: Library) -> tuple[Floats, int]:
-    valid = np.isfinite(library.weights(job.view, *job.bins))
+@add_up.register
+def _count_valid(job: jobs.CountValid, matrix: Matrix) -> tuple[Floats, int]:
+    valid = np.isfinite(matrix.weights(*job.bins))
     # The mask's autocorrelation counts the pairs of valid bins at each distance.
     size = 2 << len(valid).bit_length()
     pairs = np.fft.irfft(np.abs(np.fft.rfft(valid, size)) ** 2, size)
     return np.rint(pairs[: len(valid)]), int(valid.sum())
 
 
-@scan.register
-def _sum_diagonals(job: jobs.SumDiagonals, library: Library) -> tuple[Floats, dict[int, float]]:
+@add_up.register
+def _sum_diagonals(job: jobs.SumDiagonals, matrix: Matrix) -> tuple[Floats, dict[int, float]]:
     lo, hi = job.rows
     offsets = np.array(job.offsets, np.int64)
     cis = np.zeros(offsets[job.chrom + 1] - offsets[job.chrom])
     trans = np.zeros(len(offsets) - 1)
     weights = np.empty(0)
-    for rows in library.rows(job.view, (lo, hi, lo, job.view.n_bins)):
+    for rows in matrix.rows((lo, hi, lo, job.view.n_bins)):
         needed = max(hi, int(rows.columns.max()) + 1)
         if lo + len(weights) < needed:
-            weights = library.weights(job.view, lo, needed)
+            weights = matrix.weights(lo, needed)
         _accumulate(*rows, weights, lo, offsets, job.chrom, cis, trans)
     return cis, {int(chrom): float(trans[chrom]) for chrom in np.flatnonzero(trans)}
 

@@ -5,8 +5,9 @@ import numpy as np
 from hicserve._arrays import Array, Floats
 from hicserve.errors import DtypeOverflowError
 from hicserve.workers.matrix import kernels
-from hicserve.workers.protocol.windows import Rect, View, Window, share, stored_rows
-from hicserve.workers.workbench import Workbench
+from hicserve.workers.matrix.interface import Matrix
+from hicserve.workers.protocol.views import View
+from hicserve.workers.protocol.windows import Rect, Window, share, stored_rows
 
 # Weights up to this cannot take a count of a narrow dtype past float32's range.
 _TAME_WEIGHT = 1e15
@@ -14,20 +15,20 @@ _TAME_WEIGHT = 1e15
 _EXACT_BELOW = {"float16": 2**11, "float32": 2**24}
 
 
-def write_share(bench: Workbench, view: View, window: Window, lo: int, hi: int, out: Array) -> None:
+def write_share(matrix: Matrix, window: Window, lo: int, hi: int, out: Array) -> None:
     """Write the cells of a window that stored rows `lo` to `hi` decide.
 
     The share that holds the window's first stored row also writes its padding.
     """
-    bench.library.use(view.sample, view.file)
+    view = matrix.view
     if window.padded and lo == stored_rows(window.inside, view.symmetric)[0]:
         _pad(window, out)
     rects = share(window.inside, lo, hi, view.symmetric)
     if not rects:
         return
     reach = max(window.height, window.width)
-    for rect, stored in zip(rects, bench.counts.read(view, rects, reach), strict=True):
-        counts, rows, columns = _oriented(bench, view, window, rect, stored)
+    for rect, stored in zip(rects, matrix.counts(rects, reach), strict=True):
+        counts, rows, columns = _oriented(matrix, window, rect, stored)
         top, left = _corner(window, rect)
         if out.dtype == np.float64 or (
             out.dtype == np.float32 and _fits_float32(view, counts, rows, columns)
@@ -37,18 +38,17 @@ def write_share(bench: Workbench, view: View, window: Window, lo: int, hi: int, 
             values = np.empty(counts.shape)
             kernels.balance(counts, rows, columns, values, 0, 0)
             if view.weight is None:
-                note_rounding(bench, view, values, out.dtype.name)
+                note_rounding(matrix, values, out.dtype.name)
             convert(view, values, out[top : top + len(rows), left : left + len(columns)])
 
 
-def read_layers(bench: Workbench, view: View, window: Window) -> tuple[Array, Floats, Floats]:
+def read_layers(matrix: Matrix, window: Window) -> tuple[Array, Floats, Floats]:
     """A whole window's counts, and the weights of its rows and columns, NaN in the padding."""
-    bench.library.use(view.sample, view.file)
     rect = window.inside
     layers = None
     if rect[0] < rect[1] and rect[2] < rect[3]:
-        (stored,) = bench.counts.read(view, [rect], max(window.height, window.width))
-        layers = _oriented(bench, view, window, rect, stored)
+        (stored,) = matrix.counts([rect], max(window.height, window.width))
+        layers = _oriented(matrix, window, rect, stored)
         if not window.padded:
             return layers
     counts = np.zeros((window.height, window.width), layers[0].dtype if layers else np.uint8)
@@ -79,7 +79,7 @@ def convert(view: View, values: Floats, out: Array) -> None:
         )
 
 
-def note_rounding(bench: Workbench, view: View, counts: Floats, dtype: str) -> None:
+def note_rounding(matrix: Matrix, counts: Floats, dtype: str) -> None:
     """Warn if raw counts are too large for a float dtype to tell apart."""
     limit = _EXACT_BELOW.get(dtype)
     if limit is None:
@@ -87,15 +87,15 @@ def note_rounding(bench: Workbench, view: View, counts: Floats, dtype: str) -> N
     large = counts[np.abs(counts) > limit]
     if np.any(large.astype(dtype) != large):
         text = f"raw counts above {limit:,} are rounded in {dtype}; use int64 or float64"
-        bench.library.notes.add((f"{view.key}|raw {dtype}", text))
+        matrix.notes[f"{matrix.view.key}|raw {dtype}"] = text
 
 
 def _oriented(
-    bench: Workbench, view: View, window: Window, rect: Rect, counts: Array
+    matrix: Matrix, window: Window, rect: Rect, counts: Array
 ) -> tuple[Array, Floats, Floats]:
     r0, r1, c0, c1 = rect
-    rows = bench.library.weights(view, r0, r1)
-    columns = rows if (r0, r1) == (c0, c1) else bench.library.weights(view, c0, c1)
+    rows = matrix.weights(r0, r1)
+    columns = rows if (r0, r1) == (c0, c1) else matrix.weights(c0, c1)
     if not (window.flip_rows or window.flip_columns):
         return counts, rows, columns
     down, across = -1 if window.flip_rows else 1, -1 if window.flip_columns else 1

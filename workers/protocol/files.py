@@ -32,7 +32,7 @@ class FileVersion(NamedTuple):
 
 
 @dataclass(frozen=True)
-class Survey:
+class Contents:
     """The samples in a file."""
 
     format: str
@@ -54,7 +54,7 @@ class Level:
 
 
 @dataclass(frozen=True)
-class Overview:
+class Description:
     """What a sample holds, from its metadata alone."""
 
     assembly: str | None

@@ -1,14 +1,14 @@
 """The messages between the front end and a worker. `handlers` carries the jobs out."""
 
 from dataclasses import dataclass
-from typing import Any, Generic, NamedTuple, TypeAlias, TypeVar
+from typing import Any, Generic, NamedTuple, TypeVar
 
 from hicserve._arrays import Floats, Ints
 from hicserve._genome.bins import Bins
 from hicserve.errors import HicserveError
-from hicserve.transforms import Step
-from hicserve.workers.protocol.files import FileVersion, Overview, Survey
-from hicserve.workers.protocol.windows import Rect, View, Window
+from hicserve.workers.protocol.files import Contents, Description, FileVersion
+from hicserve.workers.protocol.views import View
+from hicserve.workers.protocol.windows import Window, Windows
 
 Result = TypeVar("Result")
 
@@ -30,28 +30,6 @@ class SegmentRef(NamedTuple):
     handle: int | str  # the front end's descriptor, or a tag
 
 
-class Patch(NamedTuple):
-    """The expected within a rectangle: by distance in cis, one value in trans."""
-
-    rect: Rect
-    values: Floats
-
-
-# What a step needs to know of the genome: masked runs of bins, or patches by chromosome pair.
-Prior: TypeAlias = Ints | dict[tuple[int, int], list[Patch]] | None
-
-
-class Recipe(NamedTuple):
-    """A view, and the steps to run on its windows, each with its prior."""
-
-    view: View
-    steps: tuple[tuple[Step, Prior], ...] = ()
-
-
-# A window, the stored rows that this piece covers, and the byte offset of the whole window.
-Piece: TypeAlias = tuple[Recipe, Window, int, int, int]
-
-
 @dataclass
 class FileJob(Job[Result]):
     sample: str
@@ -67,11 +45,11 @@ class StatRemote(FileJob[FileVersion]):
     """The current version of a remote file."""
 
 
-class SurveyFile(FileJob[Survey]):
+class ListContents(FileJob[Contents]):
     """The samples at or below a group."""
 
 
-class DescribeSample(FileJob[Overview]):
+class DescribeSample(FileJob[Description]):
     """A sample's resolutions, weights and fields."""
 
 
@@ -133,41 +111,37 @@ class DrawTile(ViewJob[bytes]):
 
 @dataclass
 class Fill(Job[None]):
-    """Write windows, or shares of them, into a segment."""
+    """Write windows, or shares of them, into a segment.
+
+    A row of `shares` holds a key of `views`, the first and the end stored row of the share, the
+    byte offset of the whole window, and then the fields of that `Window`.
+    """
 
     segment: SegmentRef
     dtype: str
-    pieces: list[Piece]
+    views: dict[int, View]
+    shares: Ints
 
     @property
     def subject(self) -> str:
-        return ", ".join(sorted({recipe.view.sample for recipe, *_ in self.pieces})[:5])
+        return ", ".join(sorted(view.sample for view in self.views.values())[:5])
 
 
 @dataclass
-class RecipeJob(Job[Result]):
-    recipe: Recipe
-
-    @property
-    def subject(self) -> str:
-        return self.recipe.view.sample
-
-
-@dataclass
-class PileUp(RecipeJob[tuple[Floats, Ints]]):
+class PileUp(ViewJob[tuple[Floats, Ints]]):
     """The sum and the number of the finite values at each pixel of many windows."""
 
-    windows: list[Window]
+    windows: Windows
 
 
 @dataclass
-class EncodeJson(RecipeJob[bytes]):
+class EncodeJson(ViewJob[bytes]):
     window: Window
     dtype: str
 
 
 @dataclass
-class DrawHeatmap(RecipeJob[bytes]):
+class DrawHeatmap(ViewJob[bytes]):
     window: Window
     scale: str
     vmin: float | None
@@ -194,5 +168,5 @@ class Reply(NamedTuple):
 
     result: Any = None
     error: HicserveError | None = None
-    notes: tuple[tuple[str, str], ...] = ()  # warnings, each with the key of its view
+    notes: dict[str, str] | None = None  # warnings, by the key of their view
     counters: Counters = Counters()

@@ -1,32 +1,17 @@
-"""Windows in global bin numbers, and how their pixels map to stored rows."""
+"""Windows in global bin numbers, one at a time or as columns, and the stored rows behind them."""
 
-from typing import NamedTuple, TypeAlias
+from collections.abc import Iterator
+from typing import Any, NamedTuple, Self, TypeAlias
 
-from hicserve.workers.protocol.files import FileVersion
+import numpy as np
+
+from hicserve._arrays import Array, Ints
 
 # Stored rows are decoded, cached and assigned to workers in multiples of this.
 BLOCK = 128
 
 # First row, end row, first column, end column.
 Rect: TypeAlias = tuple[int, int, int, int]
-
-
-class View(NamedTuple):
-    """One matrix of one sample, and how to weight it."""
-
-    sample: str
-    file: FileVersion
-    group: str
-    n_bins: int
-    symmetric: bool
-    field: str
-    weight: str | None
-    divisive: bool
-
-    @property
-    def key(self) -> str:
-        """Names the raw counts, which all weights and transforms share."""
-        return f"{self.file.key}{self.group}|{self.field}"
 
 
 class Window(NamedTuple):
@@ -36,32 +21,78 @@ class Window(NamedTuple):
     column: int
     height: int
     width: int
-    inside: Rect  # the part that lies on the chromosomes; it may be empty
-    chroms: tuple[int, int]
-    flip_rows: bool = False
-    flip_columns: bool = False
+    # The part that lies on the chromosomes. It may be empty.
+    top: int
+    left: int
+    bottom: int
+    right: int
+    row_chrom: int
+    column_chrom: int
+    flip_rows: int
+    flip_columns: int
+
+    @property
+    def inside(self) -> Rect:
+        return self.top, self.bottom, self.left, self.right
 
     @property
     def padded(self) -> bool:
-        r0, r1, c0, c1 = self.inside
-        return r1 - r0 != self.height or c1 - c0 != self.width
+        return self.bottom - self.top != self.height or self.right - self.left != self.width
 
-    @property
-    def on_diagonal(self) -> bool:
-        rows = (self.chroms[0], self.row, self.height, self.flip_rows)
-        return rows == (self.chroms[1], self.column, self.width, self.flip_columns)
-
-    def strip(self, top: int, height: int) -> "Window":
-        """The window that gives `height` rows of this one's result, from row `top`."""
-        row = self.row + (self.height - top - height if self.flip_rows else top)
-        r0, r1, c0, c1 = self.inside
-        inside = (*clip(row, row + height, r0, r1), c0, c1)
-        return self._replace(row=row, height=height, inside=inside)
+    def strip(self, first: int, height: int) -> "Window":
+        """The window that gives `height` rows of this one's result, from row `first`."""
+        row = self.row + (self.height - first - height if self.flip_rows else first)
+        top, bottom = (min(max(end, self.top), self.bottom) for end in (row, row + height))
+        return self._replace(row=row, height=height, top=top, bottom=bottom)
 
 
-def clip(lo: int, hi: int, first: int, last: int) -> tuple[int, int]:
-    """The part of `lo` to `hi` between `first` and `last`."""
-    return min(max(lo, first), last), min(max(hi, first), last)
+class Windows:
+    """Many windows, as a table whose columns are the fields of `Window`.
+
+    Each property is (windows, 2): the rows' value, then the columns'.
+    """
+
+    __slots__ = ("table",)
+
+    def __init__(self, table: Ints) -> None:
+        self.table = table
+
+    @classmethod
+    def from_axes(cls, lo: Ints, hi: Ints, limits: Ints, chroms: Ints, flips: Ints) -> Self:
+        """Bins `lo` to `hi`, on chromosomes whose first and end bins are ``limits[:2]``."""
+        inside = [np.minimum(np.maximum(end, limits[0]), limits[1]) for end in (lo, hi)]
+        return cls(np.concatenate((lo, hi - lo, *inside, chroms, flips), axis=1))
+
+    first = property(lambda self: self.table[:, 0:2])
+    size = property(lambda self: self.table[:, 2:4])
+    inside_first = property(lambda self: self.table[:, 4:6])
+    inside_end = property(lambda self: self.table[:, 6:8])
+    chroms = property(lambda self: self.table[:, 8:10])
+    flips = property(lambda self: self.table[:, 10:12])
+
+    def __len__(self) -> int:
+        return len(self.table)
+
+    def __getitem__(self, chosen: Any) -> "Windows":
+        return Windows(self.table[chosen])
+
+    def __iter__(self) -> Iterator[Window]:
+        return map(Window._make, self.table.tolist())
+
+    def are_padded(self) -> Array:
+        return np.asarray((self.inside_end - self.inside_first != self.size).any(axis=1))
+
+    def are_on_diagonal(self) -> Array:
+        return np.asarray((self.table[:, 0::2] == self.table[:, 1::2]).all(axis=1))
+
+    def stored_rows(self, symmetric: Array | bool) -> tuple[Ints, Ints]:
+        """`stored_rows` for each."""
+        top, left, bottom, right = self.table[:, 4:8].T
+        mirrored = symmetric & (top < bottom) & (left < right)
+        lo = np.where(mirrored, np.minimum(top, left), top)
+        return lo, np.where(
+            mirrored, np.minimum(bottom, right), np.where(left < right, bottom, top)
+        )
 
 
 def stored_rows(rect: Rect, symmetric: bool) -> tuple[int, int]:

@@ -5,20 +5,20 @@ from hicserve.workers.protocol.files import FileVersion, is_remote
 from hicserve.workers.protocol.signatures import sniff
 from hicserve.workers.readers.cooler.file import CoolerFile
 from hicserve.workers.readers.hic_file import HicFile
-from hicserve.workers.readers.interface import ContactFile, Resources
+from hicserve.workers.readers.interface import ContactFile, ReaderSettings
 from hicserve.workers.readers.remote import RemoteFile
 
 
-def open_file(version: FileVersion, resources: Resources) -> ContactFile:
+def open_file(version: FileVersion, settings: ReaderSettings) -> ContactFile:
     """Open a file read-only, as what its content says it is."""
-    remote = RemoteFile(version, resources) if is_remote(version.location) else None
+    remote = RemoteFile(version, settings) if is_remote(version.location) else None
     if remote is None:
         with open(version.location, "rb") as file:
             kind = sniff(file)
     else:
         kind = sniff(remote)
     if kind == "hdf5":
-        return CoolerFile(version, resources, remote)
+        return CoolerFile(version, settings, remote)
     if kind == "hic" and remote is None:
         return HicFile(version.location)
     reasons = {"hic": "a .hic file must be local", "empty": "the file is empty"}

@@ -9,7 +9,7 @@ from hicserve._arrays import Floats
 from hicserve._extras import require
 from hicserve._genome.bins import Bins
 from hicserve.errors import UnreadableFileError, WeightError
-from hicserve.workers.protocol.files import Level, Overview, Survey
+from hicserve.workers.protocol.files import Contents, Description, Level
 from hicserve.workers.protocol.windows import Rect
 from hicserve.workers.readers.interface import Rows
 
@@ -25,12 +25,12 @@ class HicFile:
     def close(self) -> None:
         del self._file  # hictkpy closes a file with its last reference
 
-    def survey(self, group: str) -> Survey:
+    def contents(self, group: str) -> Contents:
         if group != "/":
             raise UnreadableFileError(f"a .hic file has no group {group}")
-        return Survey("hic", {"": "/"})
+        return Contents("hic", {"": "/"})
 
-    def overview(self, group: str) -> Overview:
+    def describe(self, group: str) -> Description:
         levels: dict[int | None, Level] = {}
         assembly = None
         for resolution in sorted(map(int, self._file.resolutions())):
@@ -42,18 +42,18 @@ class HicFile:
             assembly = file.attributes().get("assembly")
         if not levels:
             raise UnreadableFileError("it has no resolution in base pairs")
-        return Overview(None if assembly in ("", "unknown") else assembly, levels, {}, None)
+        return Description(None if assembly in ("", "unknown") else assembly, levels, {}, None)
 
     def bins(self, group: str) -> Bins:
         chromsizes, resolution = dict(self._file.chromosomes()), int(group)
         counts = (-(-length // resolution) for length in chromsizes.values())
         return Bins(chromsizes, [0, *itertools.accumulate(counts)], resolution)
 
-    def matrix(self, group: str) -> "HicMatrix":
-        return HicMatrix(self._path, self.bins(group))
+    def pixels(self, group: str) -> "HicPixels":
+        return HicPixels(self._path, self.bins(group))
 
 
-class HicMatrix:
+class HicPixels:
     def __init__(self, path: str, bins: Bins) -> None:
         self._file = require("hictkpy", "hic").File(path, bins.resolution)
         self._bins = bins
@@ -79,5 +79,5 @@ class HicMatrix:
                         yield Rows(r0, starts.astype(np.int64), columns, pixels.data.copy())
 
     def _range(self, chrom: int, lo: int, hi: int) -> str:
-        start, end = self._bins.span(chrom, lo, hi)
+        start, end = map(int, self._bins.span(chrom, lo, hi))
         return f"{self._bins.chromosomes.names[chrom]}\t{start}\t{end}"

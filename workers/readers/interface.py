@@ -7,8 +7,11 @@ from typing import NamedTuple, Protocol
 from hicserve._arrays import Array, Floats, Ints
 from hicserve._genome.bins import Bins
 from hicserve._memory.lru import Lru
-from hicserve.workers.protocol.files import Overview, Survey
+from hicserve.workers.protocol.files import Contents, Description
 from hicserve.workers.protocol.windows import Rect
+
+# Weights and row indexes are kept in pages of this many bins.
+PAGE = 8192
 
 
 class Rows(NamedTuple):
@@ -25,17 +28,16 @@ class Rows(NamedTuple):
 
 
 @dataclass
-class Resources:
+class ReaderSettings:
     """What the readers of one worker share."""
 
     pages: Lru[Hashable, Array]  # of weights and indexes
     chunks: Lru[Hashable, Array]  # just inflated, since neighbouring reads share their ends
     fast: bool
     remote_timeout: float
-    page: int = 8192  # bins
 
 
-class Matrix(Protocol):
+class Pixels(Protocol):
     """One resolution of one sample, in global bin numbers."""
 
     def rows(self, field: str, rect: Rect) -> Iterator[Rows]:
@@ -48,12 +50,12 @@ class Matrix(Protocol):
 class ContactFile(Protocol):
     """An open file. A group names a sample, or one level of it, in the format's own way."""
 
-    def survey(self, group: str) -> Survey: ...
+    def contents(self, group: str) -> Contents: ...
 
-    def overview(self, group: str) -> Overview: ...
+    def describe(self, group: str) -> Description: ...
 
     def bins(self, group: str) -> Bins: ...
 
-    def matrix(self, group: str) -> Matrix: ...
+    def pixels(self, group: str) -> Pixels: ...
 
     def close(self) -> None: ...

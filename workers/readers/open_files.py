@@ -4,32 +4,27 @@ import contextlib
 import os
 from collections.abc import Callable, Iterator
 
-import numpy as np
-
-from hicserve._arrays import Floats
 from hicserve._limits import descriptor_share
 from hicserve._memory.lru import Lru
 from hicserve.errors import FileChangedError, HicserveError, UnreadableFileError
 from hicserve.workers.protocol.files import FileVersion, is_remote
-from hicserve.workers.protocol.windows import Rect, View
 from hicserve.workers.readers.formats import open_file
-from hicserve.workers.readers.interface import ContactFile, Matrix, Resources, Rows
+from hicserve.workers.readers.interface import ContactFile, Pixels, ReaderSettings
 
-_OPEN_MATRICES = 256
+_OPEN_LEVELS = 256
 
 
-class Library:
+class OpenFiles:
     """All reading goes through here, so that every failure names its sample."""
 
-    def __init__(self, resources: Resources, on_change: Callable[[str], None]) -> None:
-        self.resources = resources
-        self.notes: set[tuple[str, str]] = set()
+    def __init__(self, settings: ReaderSettings, on_change: Callable[[str], None]) -> None:
+        self._settings = settings
         self._on_change = on_change
         # Keyed by identity: HDF5 would answer a second open of one file from the first's cache.
         self._files: Lru[str, tuple[FileVersion, ContactFile]] = Lru(
             descriptor_share(64), self._close
         )
-        self._matrices: Lru[tuple[str, str], Matrix] = Lru(_OPEN_MATRICES)
+        self._levels: Lru[tuple[str, str], Pixels] = Lru(_OPEN_LEVELS)
         self._in_use: dict[FileVersion, str] = {}
         self._read: set[FileVersion] = set()
 
@@ -66,7 +61,7 @@ class Library:
                 self._retire(entry[0])
                 entry = None
             if entry is None:
-                opened = open_file(version, self.resources)
+                opened = open_file(version, self._settings)
                 entry = self._files.put(version.identity, (version, opened))
             yield entry[1]
         except MemoryError:
@@ -80,42 +75,12 @@ class Library:
                 "Restore the file or write it again."
             ) from None
 
-    def rows(self, view: View, rect: Rect) -> Iterator[Rows]:
-        """Stored rows, with at least their pixels in the rectangle's columns."""
-        with self.reading(view.sample, view.file) as file:
-            yield from self._matrix(file, view).rows(view.field, rect)
-
-    def weights(self, view: View, lo: int, hi: int) -> Floats:
-        """What multiplies bins `lo` to `hi`. The caller must not change it."""
-        if view.weight is None or lo == hi:
-            return np.ones(hi - lo)
-        page = self.resources.page
-        first, last = lo // page, (hi - 1) // page
-        name = (view.file.key, view.group, view.weight, view.divisive)
-        pages = [self.resources.pages.get((name, number)) for number in range(first, last + 1)]
-        if any(values is None for values in pages):
-            with self.reading(view.sample, view.file) as file:
-                end = min((last + 1) * page, view.n_bins)
-                stored = self._matrix(file, view).weights(view.weight, first * page, end)
-            joined = 1 / stored if view.divisive else stored
-            for number, start in enumerate(range(0, len(joined), page), first):
-                values = joined[start : start + page].copy()
-                self.resources.pages.put((name, number), values, values.nbytes)
-        else:
-            joined = pages[0] if first == last else np.concatenate(pages)  # type: ignore[assignment, arg-type]
-        return joined[lo - first * page : hi - first * page]
-
-    def note(self, view: View, text: str) -> None:
-        self.notes.add((view.key, text))
-
-    def note_lower_pixels(self, view: View) -> None:
-        self.note(
-            view, "it stores the upper triangle, so its pixels below the diagonal are ignored"
-        )
-
-    def _matrix(self, file: ContactFile, view: View) -> Matrix:
-        name = (view.file.key, view.group)
-        return self._matrices.get(name) or self._matrices.put(name, file.matrix(view.group))
+    @contextlib.contextmanager
+    def reading_level(self, sample: str, version: FileVersion, group: str) -> Iterator[Pixels]:
+        """As `reading`, for one resolution in the file."""
+        with self.reading(sample, version) as file:
+            name = (version.key, group)
+            yield self._levels.get(name) or self._levels.put(name, file.pixels(group))
 
     def _retire(self, version: FileVersion) -> None:
         self._files.drop(version.identity)
@@ -123,9 +88,9 @@ class Library:
 
     def _close(self, entry: tuple[FileVersion, ContactFile]) -> None:
         version, file = entry
-        for name, _ in self._matrices.items():
+        for name, _ in self._levels.items():
             if name[0] == version.key:
-                self._matrices.drop(name)
+                self._levels.drop(name)
         with contextlib.suppress(OSError, RuntimeError):
             file.close()
 

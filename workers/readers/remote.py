@@ -12,7 +12,7 @@ from hicserve._extras import require
 from hicserve._memory.lru import Lru
 from hicserve.errors import FileChangedError, RemoteFileError, UnreadableFileError
 from hicserve.workers.protocol.files import FileVersion
-from hicserve.workers.readers.interface import Resources
+from hicserve.workers.readers.interface import ReaderSettings
 
 Outcome = TypeVar("Outcome")
 
@@ -30,7 +30,7 @@ def remote_version(url: str, timeout: float) -> FileVersion:
         filesystem.invalidate_cache()
         return dict(filesystem.info(url))
 
-    info = _persevere(ask)
+    info = _retry(ask)
     if info.get("size") is None or info.get("type") != "file":
         raise UnreadableFileError("its host gives no file of known size. Check the URL.")
     validator = info.get("ETag") or ""
@@ -42,11 +42,11 @@ def remote_version(url: str, timeout: float) -> FileVersion:
 class RemoteFile(io.RawIOBase):
     """A seekable file for h5py. Once told that more chunks follow, it fetches them together."""
 
-    def __init__(self, version: FileVersion, resources: Resources) -> None:
+    def __init__(self, version: FileVersion, settings: ReaderSettings) -> None:
         self._url = version.location
         size, _, self._validator = version.content.partition("-")
         self._size = int(size)
-        self._filesystem = _filesystem(self._url, resources.remote_timeout)
+        self._filesystem = _filesystem(self._url, settings.remote_timeout)
         self._position = 0
         self._chunks_ahead = 0
         self._extents: Lru[int, bytes] = Lru(_KEPT_BYTES)
@@ -91,7 +91,7 @@ class RemoteFile(io.RawIOBase):
             # margin covers those, and chunks that compress less than this one.
             ahead = (end - start) * self._chunks_ahead * 3 // 2 + 14 * _SMALLEST_REQUEST
             wanted = max(wanted, min(ahead, _LARGEST_READ_AHEAD))
-        data = _persevere(lambda: self._download(start, min(start + wanted, self._size)))
+        data = _retry(lambda: self._download(start, min(start + wanted, self._size)))
         self._latest = (start, data)
         if len(data) < _KEPT_BYTES // 4:
             self._extents.put(start, data, len(data))
@@ -142,7 +142,7 @@ def _connect(s3: bool, timeout: float) -> Any:
     return filesystem
 
 
-def _persevere(request: Callable[[], Outcome]) -> Outcome:
+def _retry(request: Callable[[], Outcome]) -> Outcome:
     """Run a request, again if its failure may pass. Errors omit the URL, which may be signed."""
     for attempt in range(_ATTEMPTS):
         if attempt:

@@ -5,7 +5,7 @@ import numpy as np
 from hicserve import transforms
 from hicserve._arrays import Array, Floats
 from hicserve.workers.jit import for_counts, kernel
-from hicserve.workers.steps.chain import Canvas, apply
+from hicserve.workers.steps.chain import WindowData, apply
 
 # A level of the pyramid holds, for each square: the sum of values, of counts, of valid pixels,
 # and the least count among its quarters. As in cooltools, masked pixels and padding count as 0.
@@ -13,8 +13,8 @@ _VALUE, _COUNT, _VALID, _LEAST = range(4)
 
 
 @apply.register
-def _coarsegrain(step: transforms.Coarsegrain, canvas: Canvas) -> None:
-    values = canvas.values
+def _coarsegrain(step: transforms.Coarsegrain, data: WindowData) -> None:
+    values = data.values
     side, depth = 1 << (max(values.shape) - 1).bit_length(), 0
     while depth < step.max_levels and side > step.min_shape:
         side, depth = side // 2, depth + 1
@@ -22,7 +22,7 @@ def _coarsegrain(step: transforms.Coarsegrain, canvas: Canvas) -> None:
         values[~np.isfinite(values)] = np.nan
         return
     pyramid = [_halved(values)]
-    _gather_pixels(values, canvas.counts, pyramid[0])
+    _gather_pixels(values, data.counts, pyramid[0])
     while len(pyramid) < depth:
         pyramid.append(_halved(pyramid[-1]))
         _gather(pyramid[-2], pyramid[-1])

@@ -8,15 +8,15 @@ import numpy as np
 from hicserve import transforms
 from hicserve._arrays import Floats, Ints
 from hicserve.workers.jit import kernel
-from hicserve.workers.steps.chain import Canvas, apply
+from hicserve.workers.steps.chain import WindowData, apply
 
 
 @apply.register
-def _local(step: transforms.LocalObservedOverExpected, canvas: Canvas) -> None:
-    edges = _distance_bins(len(canvas.values), step.ratio)
-    sums, counts = (np.add.reduceat(x, edges[:-1]) for x in _sum_lower_diagonals(canvas.values))
+def _local(step: transforms.LocalObservedOverExpected, data: WindowData) -> None:
+    edges = _distance_bins(len(data.values), step.ratio)
+    sums, counts = (np.add.reduceat(x, edges[:-1]) for x in _sum_lower_diagonals(data.values))
     means = np.where((counts > 0) & (sums != 0), sums / counts, 1.0).repeat(np.diff(edges))
-    _divide_by_distance(canvas.values, np.concatenate((means[:0:-1], means)))
+    _divide_by_distance(data.values, np.concatenate((means[:0:-1], means)))
 
 
 @functools.lru_cache(maxsize=16)
@@ -50,20 +50,20 @@ def _divide_by_distance(values: Floats, mirrored: Floats) -> None:
 
 
 @apply.register
-def _whole_sample(step: transforms.ObservedOverExpected, canvas: Canvas) -> None:
-    sums, counts = np.zeros(canvas.values.shape), np.zeros(canvas.values.shape)
-    cis = canvas.chroms[0] == canvas.chroms[1]
-    for (r0, r1, c0, c1), values in canvas.prior[canvas.chroms]:
-        _add_patch(canvas.rows, canvas.columns, r0, r1, c0, c1, values, cis, sums, counts)
+def _whole_sample(step: transforms.ObservedOverExpected, data: WindowData) -> None:
+    sums, counts = np.zeros(data.values.shape), np.zeros(data.values.shape)
+    cis = data.chroms[0] == data.chroms[1]
+    for (r0, r1, c0, c1), values in data.step_input[data.chroms]:
+        _add_patch(data.rows, data.columns, r0, r1, c0, c1, values, cis, sums, counts)
     expected = np.divide(sums, counts, out=sums)
     if step.pseudocount == "min":
         pseudocount = np.min(expected, where=expected > 0, initial=np.inf)
     else:
         pseudocount = step.pseudocount
     if pseudocount:
-        canvas.values += pseudocount
+        data.values += pseudocount
         expected += pseudocount
-    canvas.values /= expected
+    data.values /= expected
 
 
 @kernel("void(i8[:, ::1], i8[:, ::1], i8, i8, i8, i8, f8[::1], b1, f8[:, ::1], f8[:, ::1])")

@@ -5,41 +5,41 @@ import numpy as np
 from hicserve import transforms
 from hicserve._arrays import Floats
 from hicserve.workers.jit import kernel
-from hicserve.workers.steps.chain import Canvas, apply
+from hicserve.workers.steps.chain import WindowData, apply
 
 
 @apply.register
-def _crop(step: transforms.Crop, canvas: Canvas) -> None:
+def _crop(step: transforms.Crop, data: WindowData) -> None:
     kept = slice(step.margin, -step.margin or None)
-    _select(canvas, kept, kept)
+    _select(data, kept, kept)
 
 
 @apply.register
-def _flip(step: transforms.Flip, canvas: Canvas) -> None:
+def _flip(step: transforms.Flip, data: WindowData) -> None:
     down = slice(None, None, 1 if step.axis == "columns" else -1)
     across = slice(None, None, 1 if step.axis == "rows" else -1)
-    _select(canvas, down, across)
+    _select(data, down, across)
 
 
-def _select(canvas: Canvas, down: slice, across: slice) -> None:
-    if canvas.counts.shape == canvas.values.shape:
-        canvas.counts = canvas.counts[down, across].copy()
-    canvas.values = canvas.values[down, across].copy()
-    canvas.rows, canvas.columns = canvas.rows[down].copy(), canvas.columns[across].copy()
-
-
-@apply.register
-def _upper_triangle(step: transforms.UpperTriangle, canvas: Canvas) -> None:
-    canvas.values = _triangle(canvas.values, step.offset)
+def _select(data: WindowData, down: slice, across: slice) -> None:
+    if data.counts.shape == data.values.shape:
+        data.counts = data.counts[down, across].copy()
+    data.values = data.values[down, across].copy()
+    data.rows, data.columns = data.rows[down].copy(), data.columns[across].copy()
 
 
 @apply.register
-def _band(step: transforms.Band, canvas: Canvas) -> None:
-    band = np.full((len(canvas.values), step.width), np.nan)
+def _upper_triangle(step: transforms.UpperTriangle, data: WindowData) -> None:
+    data.values = _triangle(data.values, step.offset)
+
+
+@apply.register
+def _band(step: transforms.Band, data: WindowData) -> None:
+    band = np.full((len(data.values), step.width), np.nan)
     for k in range(min(step.width, len(band) - step.offset)):
-        diagonal = canvas.values.diagonal(step.offset + k)
+        diagonal = data.values.diagonal(step.offset + k)
         band[: len(diagonal), k] = diagonal
-    canvas.values = band
+    data.values = band
 
 
 @kernel("f8[::1](f8[:, ::1], i8)")

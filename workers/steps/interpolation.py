@@ -5,12 +5,12 @@ import numpy as np
 from hicserve import transforms
 from hicserve._arrays import Array, Floats, Ints
 from hicserve.workers.jit import kernel
-from hicserve.workers.steps.chain import Canvas, apply
+from hicserve.workers.steps.chain import WindowData, apply
 
 
 @apply.register
-def _interpolate(step: transforms.Interpolate, canvas: Canvas) -> None:
-    values = canvas.values
+def _interpolate(step: transforms.Interpolate, data: WindowData) -> None:
+    values = data.values
     height, width = values.shape
     by_row, by_column = np.zeros(height, np.int64), np.zeros(width, np.int64)
     _count_nans(values, by_row, by_column)

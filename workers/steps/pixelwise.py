@@ -7,53 +7,53 @@ import numpy as np
 from hicserve import transforms
 from hicserve._arrays import Floats, Ints
 from hicserve.workers.jit import kernel
-from hicserve.workers.steps.chain import Canvas, apply
+from hicserve.workers.steps.chain import WindowData, apply
 
 
 @apply.register
-def _mask(step: transforms.Mask, canvas: Canvas) -> None:
-    # The prior holds disjoint runs in order, so a bin is in one if an odd number of edges precede.
-    edges: Ints = canvas.prior.reshape(-1)
-    canvas.values[(edges.searchsorted(canvas.rows, "right") % 2).any(axis=1)] = np.nan
-    canvas.values[:, (edges.searchsorted(canvas.columns, "right") % 2).any(axis=1)] = np.nan
+def _mask(step: transforms.Mask, data: WindowData) -> None:
+    # The input holds disjoint runs in order, so a bin is in one if an odd number of edges precede.
+    edges: Ints = data.step_input.reshape(-1)
+    data.values[(edges.searchsorted(data.rows, "right") % 2).any(axis=1)] = np.nan
+    data.values[:, (edges.searchsorted(data.columns, "right") % 2).any(axis=1)] = np.nan
 
 
 @apply.register
-def _fill_diagonals(step: transforms.FillDiagonals, canvas: Canvas) -> None:
-    if canvas.chroms[0] == canvas.chroms[1]:
+def _fill_diagonals(step: transforms.FillDiagonals, data: WindowData) -> None:
+    if data.chroms[0] == data.chroms[1]:
         value = np.nan if step.value is None else step.value
-        _set_near(canvas.values, canvas.rows[:, 0], canvas.columns[:, 0], step.count, value, False)
+        _set_near(data.values, data.rows[:, 0], data.columns[:, 0], step.count, value, False)
 
 
 @apply.register
-def _clip_to_diagonal(step: transforms.ClipToDiagonal, canvas: Canvas) -> None:
-    diagonal = canvas.values.diagonal(step.offset)
+def _clip_to_diagonal(step: transforms.ClipToDiagonal, data: WindowData) -> None:
+    diagonal = data.values.diagonal(step.offset)
     known = diagonal[~np.isnan(diagonal)]
     if not known.size:
-        canvas.values.fill(np.nan)
+        data.values.fill(np.nan)
         return
     cap = float(np.median(known))
-    places = np.arange(len(canvas.values))
-    _set_near(canvas.values, places, places, step.offset, cap, True)
-    _clip_values(canvas.values.reshape(-1), 0.0, cap)
+    places = np.arange(len(data.values))
+    _set_near(data.values, places, places, step.offset, cap, True)
+    _clip_values(data.values.reshape(-1), 0.0, cap)
 
 
 @apply.register
-def _clip(step: transforms.Clip, canvas: Canvas) -> None:
+def _clip(step: transforms.Clip, data: WindowData) -> None:
     low, high = -np.inf if step.min is None else step.min, np.inf if step.max is None else step.max
-    _clip_values(canvas.values.reshape(-1), low, high)
+    _clip_values(data.values.reshape(-1), low, high)
 
 
 @apply.register
-def _scale(step: transforms.Scale, canvas: Canvas) -> None:
-    canvas.values *= step.factor
+def _scale(step: transforms.Scale, data: WindowData) -> None:
+    data.values *= step.factor
     if step.offset:
-        canvas.values += step.offset
+        data.values += step.offset
 
 
 @apply.register
-def _log(step: transforms.Log, canvas: Canvas) -> None:
-    values = canvas.values
+def _log(step: transforms.Log, data: WindowData) -> None:
+    values = data.values
     if step.pseudocount == 1:
         np.log1p(values, out=values)
     else:
@@ -65,8 +65,8 @@ def _log(step: transforms.Log, canvas: Canvas) -> None:
 
 
 @apply.register
-def _fill_non_finite(step: transforms.FillNonFinite, canvas: Canvas) -> None:
-    np.putmask(canvas.values, ~np.isfinite(canvas.values), step.value)
+def _fill_non_finite(step: transforms.FillNonFinite, data: WindowData) -> None:
+    np.putmask(data.values, ~np.isfinite(data.values), step.value)
 
 
 @kernel("void(f8[::1], f8, f8)")

@@ -7,11 +7,11 @@ import numpy as np
 from hicserve import transforms
 from hicserve._arrays import Floats, Ints
 from hicserve.workers.jit import kernel
-from hicserve.workers.steps.chain import Canvas, apply
+from hicserve.workers.steps.chain import WindowData, apply
 
 
 @apply.register
-def _smooth(step: transforms.Smooth, canvas: Canvas) -> None:
+def _smooth(step: transforms.Smooth, data: WindowData) -> None:
     radius = math.ceil(8 * step.sigma) // 2
     taps = _gaussian(step.sigma, radius)
 
@@ -23,14 +23,14 @@ def _smooth(step: transforms.Smooth, canvas: Canvas) -> None:
         return values
 
     # Beyond the edges lie zeros, which count as known values.
-    known = ~np.isnan(canvas.values)
-    blurred = blur(np.where(known, canvas.values, 0.0), 0.0)
-    canvas.values = blurred if known.all() else blurred / blur(known.astype(np.float64), 1.0)
+    known = ~np.isnan(data.values)
+    blurred = blur(np.where(known, data.values, 0.0), 0.0)
+    data.values = blurred if known.all() else blurred / blur(known.astype(np.float64), 1.0)
 
 
 @apply.register
-def _resize(step: transforms.Resize, canvas: Canvas) -> None:
-    values = canvas.values
+def _resize(step: transforms.Resize, data: WindowData) -> None:
+    values = data.values
     if values.shape == (step.height, step.width):
         return
     for size in (step.height, step.width):
@@ -45,16 +45,16 @@ def _resize(step: transforms.Resize, canvas: Canvas) -> None:
         sources = _reflect(np.column_stack((below, below + 1)), old)
         shares = np.column_stack((1 - centres % 1, centres % 1)).astype(np.float64)
         values = _mix_rows(values, sources, shares).T.copy()
-    canvas.values = values
+    data.values = values
 
 
 @apply.register
-def _pool(step: transforms.Pool, canvas: Canvas) -> None:
-    height, width = (step.size or side // (step.factor or 1) for side in canvas.values.shape)
-    canvas.values = _nanmean_blocks(canvas.values, height, width)
-    if canvas.rows.size % height == 0 and canvas.columns.size % width == 0:  # unless resized
-        canvas.rows = canvas.rows.reshape(height, -1)
-        canvas.columns = canvas.columns.reshape(width, -1)
+def _pool(step: transforms.Pool, data: WindowData) -> None:
+    height, width = (step.size or side // (step.factor or 1) for side in data.values.shape)
+    data.values = _nanmean_blocks(data.values, height, width)
+    if data.rows.size % height == 0 and data.columns.size % width == 0:  # unless resized
+        data.rows = data.rows.reshape(height, -1)
+        data.columns = data.columns.reshape(width, -1)
 
 
 def _gaussian(sigma: float, radius: int) -> Floats:

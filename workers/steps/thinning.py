@@ -8,16 +8,16 @@ from hicserve import transforms
 from hicserve._arrays import Floats, Ints
 from hicserve.errors import TransformError
 from hicserve.workers.jit import kernel
-from hicserve.workers.steps.chain import Canvas, apply
+from hicserve.workers.steps.chain import WindowData, apply
 
 
 @apply.register
-def _thin(step: transforms.Thin, canvas: Canvas) -> None:
-    counts = canvas.counts.astype(np.float64)
-    if not _thin_counts(counts, canvas.rows[:, 0], canvas.columns[:, 0], step.fraction, step.seed):
+def _thin(step: transforms.Thin, data: WindowData) -> None:
+    counts = data.counts.astype(np.float64)
+    if not _thin_counts(counts, data.rows[:, 0], data.columns[:, 0], step.fraction, step.seed):
         raise TransformError("thin needs whole, non-negative counts. Choose such a field.")
-    canvas.counts = counts
-    canvas.rebalance()
+    data.counts = counts
+    data.rebalance()
 
 
 @kernel("u8(u8)")

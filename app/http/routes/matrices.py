@@ -1,48 +1,47 @@
-"""Matrices: one, a batch, or a pile-up."""
+"""Matrices: one, a batch, or a pile-up. Each route reads parse, look up, plan, deliver."""
+
+from typing import Any
 
 from fastapi import APIRouter, Request, Response
+from pydantic_core import to_json
 
+from hicserve._wire.headers import SEGMENT, SHARE_FROM
 from hicserve._wire.replies import Manifest
 from hicserve._wire.requests import BatchRequest, MatrixRequest, PileupRequest
-from hicserve.app.delivery.arrays import deliver
-from hicserve.app.delivery.encoded import MEDIA_TYPES, encode
+from hicserve.app.catalog.catalog import Catalog
+from hicserve.app.delivery.arrays import Body, stream, write_into
+from hicserve.app.delivery.encoded import encode
 from hicserve.app.delivery.pileups import pile_up
-from hicserve.app.http import openapi
+from hicserve.app.delivery.segment_socket import SegmentSocket
+from hicserve.app.delivery.stream_buffers import StreamBuffers
+from hicserve.app.dispatch.budgets import Budget
+from hicserve.app.dispatch.pool import Pool
+from hicserve.app.dispatch.tasks import off_loop
+from hicserve.app.http import openapi, replies
 from hicserve.app.http.parsing import parse_body, parse_query
 from hicserve.app.http.replies import NPY
-from hicserve.app.http.request_state import exchange_of
-from hicserve.app.planning.matrices import count_items, plan_batch, plan_matrix
+from hicserve.app.http.request_state import RequestState, state_of
+from hicserve.app.planning.expected import ExpectedStore
+from hicserve.app.planning.limits import Limits, check_counts
+from hicserve.app.planning.matrices import plan_batch, plan_matrix
+from hicserve.app.planning.pileups import plan_pileup
+from hicserve.app.planning.plan import Plan
+from hicserve.app.planning.step_inputs import add_step_inputs
 
-router = APIRouter(tags=["matrices"], default_response_class=Response)
-
+_MEDIA_TYPES = {"json": "application/json", "png": "image/png", "npz": "application/x-npz"}
 _MANIFEST = {"schema": openapi.reference(Manifest)}
-_ENCODED = dict.fromkeys([NPY, *MEDIA_TYPES.values()], openapi.BINARY)
 _EXAMPLE = {"sample": "wildtype", "region": "chr1:2M-4M"}
-
-
-@router.get(
-    "/v1/matrix",
-    openapi_extra=openapi.query_parameters(MatrixRequest, **_EXAMPLE, resolution="64kb"),
-    responses={200: {"content": _ENCODED | {"application/json": _MANIFEST}}},
-)
-async def matrix(request: Request) -> Response:
-    """One window, (H, W). The `hicserve-manifest` header says which bins and weights were used."""
-    exchange = exchange_of(request)
-    service = exchange.service
-    query = parse_query(MatrixRequest, request.query_params, service.settings)
-
-    async def attempt() -> Response:
-        plan = await plan_matrix(service, query)
-        return await (
-            deliver(exchange, plan) if query.format == "npy" else encode(exchange, query, plan)
-        )
-
-    return await service.catalog.steadily(attempt)
-
-
-@router.post(
-    "/v1/batch",
-    openapi_extra=openapi.json_body(
+_MATRIX_SPEC: dict[str, Any] = {
+    "openapi_extra": openapi.query_parameters(MatrixRequest, **_EXAMPLE, resolution="64kb"),
+    "responses": {
+        200: {
+            "content": dict.fromkeys([NPY, *_MEDIA_TYPES.values()], openapi.BINARY)
+            | {"application/json": _MANIFEST}
+        }
+    },
+}
+_BATCH_SPEC: dict[str, Any] = {
+    "openapi_extra": openapi.json_body(
         BatchRequest,
         grid={
             "samples": ["wildtype", "cohesin_depleted"],
@@ -51,27 +50,10 @@ async def matrix(request: Request) -> Response:
         },
         items={"items": [_EXAMPLE | {"region2": "chr2:0-2M"}], "resolution": "16kb"},
     ),
-    responses={200: {"content": {NPY: openapi.BINARY, "application/json": _MANIFEST}}},
-)
-async def batch(request: Request) -> Response:
-    """One npy array: (samples, regions, H, W), or (items, H, W)."""
-    exchange = exchange_of(request)
-    service = exchange.service
-    body = await parse_body(BatchRequest, exchange)
-    exchange.cleanup.enter_context(service.windows.claim(count_items(body)))
-
-    async def attempt() -> Response:
-        plan = await plan_batch(service, body)
-        if body.dry_run:
-            return Response(plan.manifest(service).model_dump_json(), media_type="application/json")
-        return await deliver(exchange, plan)
-
-    return await service.catalog.steadily(attempt)
-
-
-@router.post(
-    "/v1/pileup",
-    openapi_extra=openapi.json_body(
+    "responses": {200: {"content": {NPY: openapi.BINARY, "application/json": _MANIFEST}}},
+}
+_PILEUP_SPEC: dict[str, Any] = {
+    "openapi_extra": openapi.json_body(
         PileupRequest,
         loops={
             "sample": "wildtype",
@@ -81,11 +63,97 @@ async def batch(request: Request) -> Response:
             "over_expected": True,
         },
     ),
-    responses={200: {"content": {NPY: openapi.BINARY}}},
-)
-async def pileup(request: Request) -> Response:
-    """The mean of the finite values in the windows around regions, or pairs of regions."""
-    exchange = exchange_of(request)
-    body = await parse_body(PileupRequest, exchange)
-    exchange.cleanup.enter_context(exchange.service.windows.claim(len(body.features)))
-    return await exchange.service.catalog.steadily(lambda: pile_up(exchange, body))
+    "responses": {200: {"content": {NPY: openapi.BINARY}}},
+}
+
+
+def routes(
+    catalog: Catalog,
+    pool: Pool,
+    segments: SegmentSocket,
+    buffers: StreamBuffers,
+    queued: Budget,
+    limits: Limits,
+) -> APIRouter:
+    router = APIRouter(tags=["matrices"], default_response_class=Response)
+    expected = ExpectedStore(pool)
+
+    @router.get("/v1/matrix", **_MATRIX_SPEC)
+    async def matrix(request: Request) -> Response:
+        """One window, (H, W). The `hicserve-manifest` header says which bins and weights it has."""
+        state = state_of(request.scope)
+        query = parse_query(MatrixRequest, request.query_params, limits)
+        check_counts(limits, 1, len(query.transform or []))
+
+        async def attempt() -> Response:
+            (source,) = (await catalog.sources([query.sample], query)).values()
+            plan = plan_matrix(query, source, limits)
+            if query.format == "npy":
+                return await deliver(state, plan)
+            plan = await add_step_inputs(plan, expected)
+            parts = [await encode(pool, plan.matrices, query, limits.max_sparse_pixels)]
+            if query.format == "json":
+                parts = [to_json(plan.manifest(pool.notes))[:-1] + b',"matrix":', *parts, b"}"]
+            return await send_whole(state, plan, parts, _MEDIA_TYPES[query.format])
+
+        return await catalog.retry_on_change(attempt)
+
+    @router.post("/v1/batch", **_BATCH_SPEC)
+    async def batch(request: Request) -> Response:
+        """One npy array: (samples, regions, H, W), or (items, H, W)."""
+        state = state_of(request.scope)
+        body = await parse_body(BatchRequest, state.body, limits)
+        names = body.samples or [item.sample for item in body.items or ()]
+        count = len(names) * len(body.regions or [None])
+        state.cleanup.enter_context(queued.claim(count))
+        check_counts(limits, count, len(body.transform or []))
+
+        async def attempt() -> Response:
+            sources = await catalog.sources(names, body)
+            plan = await off_loop(count, lambda: plan_batch(body, sources, limits))
+            if body.dry_run:
+                return Response(to_json(plan.manifest(pool.notes)), media_type="application/json")
+            return await deliver(state, plan)
+
+        return await catalog.retry_on_change(attempt)
+
+    @router.post("/v1/pileup", **_PILEUP_SPEC)
+    async def pileup(request: Request) -> Response:
+        """The mean of the finite values in the windows around regions, or pairs of regions."""
+        state = state_of(request.scope)
+        body = await parse_body(PileupRequest, state.body, limits)
+        count = len(body.features)
+        state.cleanup.enter_context(queued.claim(count))
+        check_counts(limits, count, len(body.transform or []))
+
+        async def attempt() -> Response:
+            (source,) = (await catalog.sources([body.sample], body)).values()
+            plan = await off_loop(count, lambda: plan_pileup(body, source, limits))
+            plan = await add_step_inputs(plan, expected)
+            return await send_whole(state, plan, await pile_up(pool, buffers, plan.matrices), NPY)
+
+        return await catalog.retry_on_change(attempt)
+
+    async def deliver(state: RequestState, plan: Plan) -> Response:
+        """Status 201 is a result in the client's segment; 202 asks for one, or a larger one."""
+        headers = state.headers if state.framed else {}
+        segment = segments.find(headers[SEGMENT]) if SEGMENT in headers else None
+        if segment is not None and plan.nbytes <= segment.size:
+            plan = await add_step_inputs(plan, expected)
+            await write_into(pool, segment, list(zip(plan.outputs, plan.offsets, strict=True)))
+            return replies.manifest_alone(plan.manifest(pool.notes), 201)
+        threshold = headers.get(SHARE_FROM, "")[:18]
+        if threshold.isascii() and threshold.isdigit() and plan.nbytes >= int(threshold):
+            return replies.manifest_alone(plan.manifest(pool.notes), 202)
+        plan = await add_step_inputs(plan, expected)
+        body = await stream(pool, buffers, plan, state.cleanup)
+        return replies.result(state, plan.manifest(pool.notes), body, NPY)
+
+    async def send_whole(
+        state: RequestState, plan: Plan, parts: list[bytes], media_type: str
+    ) -> Response:
+        body = Body.of(parts)
+        await state.cleanup.enter_async_context(buffers.hold(body.nbytes))
+        return replies.result(state, plan.manifest(pool.notes), body, media_type)
+
+    return router

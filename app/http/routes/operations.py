@@ -7,47 +7,48 @@ from fastapi import APIRouter, Request, Response
 from fastapi.responses import FileResponse, PlainTextResponse
 
 from hicserve._wire.replies import TransportInfo
-from hicserve.app.http.request_state import exchange_of
+from hicserve.app.delivery.segment_socket import SegmentSocket
+from hicserve.app.dispatch.pool import Pool
 from hicserve.errors import UnavailableError
-
-router = APIRouter(tags=["operations"])
 
 _PAGE = Path(__file__).parent.with_name("static") / "index.html"
 _PAGE_POLICY = "default-src 'self'; img-src 'self' data:; base-uri 'none'; frame-ancestors 'self'"
 _PROXY_HEADERS = ("x-forwarded-for", "forwarded", "via")
 
 
-@router.head("/healthz", include_in_schema=False)
-@router.get("/healthz")
-async def healthz() -> dict[str, str]:
-    """Whether the front end answers."""
-    return {"status": "ok"}
+def routes(
+    pool: Pool, segments: SegmentSocket, registry: prometheus_client.CollectorRegistry
+) -> APIRouter:
+    router = APIRouter(tags=["operations"])
 
+    @router.head("/healthz", include_in_schema=False)
+    @router.get("/healthz")
+    async def healthz() -> dict[str, str]:
+        """Whether the front end answers."""
+        return {"status": "ok"}
 
-@router.head("/readyz", include_in_schema=False)
-@router.get("/readyz")
-async def readyz(request: Request) -> dict[str, str]:
-    """Whether a worker takes jobs."""
-    if not exchange_of(request).service.pool.ready:
-        raise UnavailableError("No worker is ready yet.")
-    return {"status": "ready"}
+    @router.head("/readyz", include_in_schema=False)
+    @router.get("/readyz")
+    async def readyz() -> dict[str, str]:
+        """Whether a worker takes jobs."""
+        if not pool.ready:
+            raise UnavailableError("No worker is ready yet.")
+        return {"status": "ready"}
 
+    @router.get("/metrics", response_class=PlainTextResponse)
+    async def metrics() -> Response:
+        """Metrics in Prometheus' text format."""
+        text = prometheus_client.generate_latest(registry)
+        return Response(text, media_type="text/plain; version=0.0.4")
 
-@router.get("/metrics", response_class=PlainTextResponse)
-async def metrics(request: Request) -> Response:
-    """Metrics in Prometheus' text format."""
-    text = prometheus_client.generate_latest(request.app.state.metrics.registry)
-    return Response(text, media_type="text/plain; version=0.0.4")
+    @router.get("/v1/transport", include_in_schema=False)
+    async def transport(request: Request) -> TransportInfo:
+        proxied = any(name in request.headers for name in _PROXY_HEADERS)
+        socket = None if proxied else segments.address
+        return TransportInfo(socket=socket, instance=segments.instance, proxied=proxied)
 
+    @router.get("/", include_in_schema=False)
+    async def page() -> Response:
+        return FileResponse(_PAGE, headers={"content-security-policy": _PAGE_POLICY})
 
-@router.get("/v1/transport", include_in_schema=False)
-async def transport(request: Request) -> TransportInfo:
-    handover = exchange_of(request).service.handover
-    proxied = any(name in request.headers for name in _PROXY_HEADERS)
-    socket = None if proxied else handover.address
-    return TransportInfo(socket=socket, instance=handover.instance, proxied=proxied)
-
-
-@router.get("/", include_in_schema=False)
-async def page() -> Response:
-    return FileResponse(_PAGE, headers={"content-security-policy": _PAGE_POLICY})
+    return router

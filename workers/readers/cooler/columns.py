@@ -11,7 +11,7 @@ from hicserve._arrays import Array
 from hicserve.errors import UnreadableFileError
 from hicserve.workers.readers.cooler.chunks import Chunks, known_filters
 from hicserve.workers.readers.cooler.shuffle import UNSHUFFLE, unshuffle
-from hicserve.workers.readers.interface import Resources
+from hicserve.workers.readers.interface import ReaderSettings
 
 _serial = itertools.count()
 
@@ -20,7 +20,7 @@ class Column:
     """A numeric dataset. `announce` is told how many chunks a remote read still needs."""
 
     def __init__(
-        self, dataset: Any, resources: Resources, announce: Callable[[int], None] | None = None
+        self, dataset: Any, settings: ReaderSettings, announce: Callable[[int], None] | None = None
     ) -> None:
         if not isinstance(dataset, h5py.Dataset) or dataset.ndim != 1:
             raise UnreadableFileError(f"{dataset.name} is not a column")
@@ -30,10 +30,10 @@ class Column:
         if self._dtype.kind not in "iufb":
             raise UnreadableFileError(f"{dataset.name} does not hold numbers")
         self._size: int = dataset.chunks[0] if dataset.chunks else 0
-        filters = known_filters(dataset) if resources.fast and self._size else None
+        filters = known_filters(dataset) if settings.fast and self._size else None
         self._fast = filters is not None
         self._chunks = Chunks(dataset, self._dtype, self._size, filters or [], announce is None)
-        self._recent = resources.chunks
+        self._recent = settings.chunks
         self._announce = announce
         self._serial = next(_serial)
 

@@ -9,11 +9,11 @@ import numpy as np
 
 from hicserve._genome.bins import Bins
 from hicserve.errors import UnavailableError, UnreadableFileError
-from hicserve.workers.protocol.files import FileVersion, Level, Overview, Survey
+from hicserve.workers.protocol.files import Contents, Description, FileVersion, Level
 from hicserve.workers.readers.cooler.bin_table import load_bins, read_offsets
 from hicserve.workers.readers.cooler.columns import Column
-from hicserve.workers.readers.cooler.pixels import CoolerMatrix
-from hicserve.workers.readers.interface import Resources
+from hicserve.workers.readers.cooler.pixels import CoolerPixels
+from hicserve.workers.readers.interface import ReaderSettings
 from hicserve.workers.readers.remote import RemoteFile
 
 _TABLES = ("chroms", "bins", "pixels", "indexes")
@@ -24,9 +24,9 @@ _WEIGHT_PROBE = 1024
 
 
 class CoolerFile:
-    def __init__(self, version: FileVersion, resources: Resources, remote: RemoteFile | None):
+    def __init__(self, version: FileVersion, settings: ReaderSettings, remote: RemoteFile | None):
         self._key = version.key
-        self._resources = resources
+        self._settings = settings
         self._remote = remote
         # Without a lock, others can still open the file for writing.
         options = {} if remote else {"locking": False}
@@ -39,7 +39,7 @@ class CoolerFile:
     def close(self) -> None:
         self._file.close()
 
-    def survey(self, group: str) -> Survey:
+    def contents(self, group: str) -> Contents:
         root = self._file.get(group)
         if not isinstance(root, h5py.Group):
             raise UnreadableFileError(f"it has no group {group}")
@@ -47,10 +47,10 @@ class CoolerFile:
         if not members:
             raise UnreadableFileError("it is an HDF5 file with no cooler in it")
         if list(members) != [""]:
-            return Survey("scool", members)
-        return Survey("cool" if "pixels" in root else "mcool", members)
+            return Contents("scool", members)
+        return Contents("cool" if "pixels" in root else "mcool", members)
 
-    def overview(self, group: str) -> Overview:
+    def describe(self, group: str) -> Description:
         levels: dict[int | None, Level] = {}
         broken = {}
         assembly = total = None
@@ -71,18 +71,18 @@ class CoolerFile:
         if not levels:
             raise UnreadableFileError("; ".join(dict.fromkeys(broken.values())))
         ordered = dict(sorted(levels.items(), key=lambda pair: pair[0] or 0))
-        return Overview(assembly or _assembly(self._file), ordered, broken, total)
+        return Description(assembly or _assembly(self._file), ordered, broken, total)
 
     def bins(self, group: str) -> Bins:
         node = self._file[group]
         return load_bins(node, _resolution(node), self._column)
 
-    def matrix(self, group: str) -> CoolerMatrix:
+    def pixels(self, group: str) -> CoolerPixels:
         name = self._key + group
-        return CoolerMatrix(self._file[group], name, self._column, self._resources, self._remote)
+        return CoolerPixels(self._file[group], name, self._column, self._settings, self._remote)
 
     def _column(self, dataset: Any) -> Column:
-        return Column(dataset, self._resources, self._remote.announce if self._remote else None)
+        return Column(dataset, self._settings, self._remote.announce if self._remote else None)
 
     def _level(self, node: Any, path: str) -> Level:
         for table in _TABLES:

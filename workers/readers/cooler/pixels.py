@@ -10,7 +10,7 @@ from hicserve.errors import UnreadableFileError
 from hicserve.workers.jit import kernel
 from hicserve.workers.protocol.windows import Rect
 from hicserve.workers.readers.cooler.columns import Column
-from hicserve.workers.readers.interface import Resources, Rows
+from hicserve.workers.readers.interface import PAGE, ReaderSettings, Rows
 from hicserve.workers.readers.remote import RemoteFile
 
 # Pixels read at once: few enough for the CPU's cache, or enough to save range requests.
@@ -20,19 +20,19 @@ _SMALL_INDEX = 5000
 _BAD_INDEX = "its index of rows (bin1_offset) disagrees with its pixel table"
 
 
-class CoolerMatrix:
+class CoolerPixels:
     def __init__(
         self,
         group: Any,
         name: str,
         column: Callable[[Any], Column],
-        resources: Resources,
+        settings: ReaderSettings,
         remote: RemoteFile | None,
     ) -> None:
         self._group = group
         self._name = name
         self._open = column
-        self._resources = resources
+        self._settings = settings
         self._remote = remote is not None
         self._columns: dict[str, Column] = {}
         self._n_bins: int = len(group["bins/start"])
@@ -82,7 +82,7 @@ class CoolerMatrix:
 
     def _starts(self, lo: int, hi: int) -> Ints:
         """``bin1_offset[lo : hi + 1]``. An index that stops early is continued with empty rows."""
-        pages, size = self._resources.pages, self._resources.page
+        pages, size = self._settings.pages, PAGE
         first, last = lo // size, hi // size
         found: list[Array] = []
         for number in range(first, last + 1):

@@ -1,0 +1,90 @@
+"""From regions in base pairs to windows in bins, and back."""
+
+from collections.abc import Callable, Sequence
+from typing import TypeAlias
+
+import numpy as np
+
+from hicserve._arrays import Ints
+from hicserve._genome.bins import Bins
+from hicserve._genome.chromosomes import Chromosomes
+from hicserve._genome.regions import Locus, Target
+from hicserve.app.planning.plan import Coordinates
+from hicserve.errors import OutOfRangeError, RegionError
+from hicserve.workers.protocol.windows import Windows
+
+# Words the place of the k-th region of a request, for an error.
+Label: TypeAlias = Callable[[int], str]
+
+
+def region_columns(chromosomes: Chromosomes, queries: Sequence[Target], label: Label) -> Ints:
+    """The chromosomes, starts, ends and reversals, each (regions, 2): rows, then columns."""
+
+    def side(query: Locus) -> tuple[int, int, int, bool]:
+        chrom, region = chromosomes.locate(query)
+        return chrom, region.start, region.end, region.strand == "-"
+
+    numbers: list[int] = []
+    try:
+        for rows, columns in queries:
+            first = side(rows)
+            numbers += first
+            numbers += first if columns is None else side(columns)
+    except RegionError as error:
+        raise type(error)(f"{label(len(numbers) // 8)}: {error}") from None
+    return np.array(numbers, np.int64).reshape(-1, 2, 4).transpose(2, 0, 1).copy()
+
+
+def locate(
+    bins: Bins, queries: Sequence[Target], count: int | None, pad: bool, label: Label
+) -> Windows:
+    """The bins that each region touches, or `count` bins from the one that holds its start."""
+    chroms, start, end, flips = region_columns(bins.chromosomes, queries, label)
+    limits = bins.limits[:, chroms]
+    lo, hi = bins.cover(chroms, start, end)
+    faults = hi <= lo
+    if not pad:
+        faults |= (start < 0) | (end > limits[2])
+        if count is not None:
+            faults |= lo + count > limits[1]
+    elif bins.resolution is None:
+        faults |= (start < 0) | ((end > limits[2]) & (count is None))
+    if faults.any():
+        index, axis = np.argwhere(faults)[0].tolist()
+        query = queries[index][axis] or queries[index][0]
+        error = _explain(bins, query, count, pad)
+        raise type(error)(f"{label(index)}: {error}")
+    return Windows.from_axes(lo, hi if count is None else lo + count, limits, chroms, flips)
+
+
+def coordinates(bins: Bins, windows: Windows) -> list[Coordinates]:
+    chroms, lo, names = windows.chroms, windows.first, bins.chromosomes.names
+    start, end = bins.span(chroms, lo, lo + windows.size)
+    columns = np.concatenate((chroms, start, end, windows.flips), axis=1).tolist()
+    return [
+        (names[a], start1, end1, "+-"[flip1], names[b], start2, end2, "+-"[flip2])
+        for a, b, start1, start2, end1, end2, flip1, flip2 in columns
+    ]
+
+
+def _explain(bins: Bins, query: Locus, count: int | None, pad: bool) -> RegionError:
+    chrom, region = bins.chromosomes.locate(query)
+    name, length = bins.chromosomes.names[chrom], bins.chromosomes.lengths[chrom]
+    outside = region.start < 0 or region.end > length
+    if outside and not pad:
+        return OutOfRangeError(
+            f"Region {region} passes an end of {name}, which is {length:,} bp long. "
+            "Shorten it, or use edge='pad'."
+        )
+    if outside and bins.resolution is None and (region.start < 0 or count is None):
+        return OutOfRangeError(
+            f"Region {region} passes an end of {name} ({length:,} bp), and bins of variable "
+            "size cannot be continued. Start within it, and set the shape with bins=."
+        )
+    lo, hi = bins.cover(chrom, region.start, region.end)
+    if hi <= lo:
+        return RegionError(f"The sample has no bins in {region}. Choose another region.")
+    return OutOfRangeError(
+        f"{count:,} bins from {name}:{region.start} pass the end of {name}, which is "
+        f"{length:,} bp long. Ask for fewer, or use edge='pad'."
+    )

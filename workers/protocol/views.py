@@ -1,0 +1,38 @@
+"""Which matrix a job reads, and what is done to its counts."""
+
+from typing import NamedTuple, TypeAlias
+
+from hicserve._arrays import Floats, Ints
+from hicserve.transforms import Step
+from hicserve.workers.protocol.files import FileVersion
+from hicserve.workers.protocol.windows import Rect
+
+
+class Patch(NamedTuple):
+    """The expected within a rectangle: by distance in cis, one value in trans."""
+
+    rect: Rect
+    values: Floats
+
+
+# What a step needs to know of the genome: masked runs of bins, or patches by chromosome pair.
+StepInput: TypeAlias = Ints | dict[tuple[int, int], list[Patch]] | None
+
+
+class View(NamedTuple):
+    """One matrix of one sample, how to weight it, and the steps to run on its windows."""
+
+    sample: str
+    file: FileVersion
+    group: str
+    n_bins: int
+    symmetric: bool
+    field: str
+    weight: str | None
+    divisive: bool
+    steps: tuple[tuple[Step, StepInput], ...] = ()
+
+    @property
+    def key(self) -> str:
+        """Names the raw counts, which all weights and transforms share."""
+        return f"{self.file.key}{self.group}|{self.field}"

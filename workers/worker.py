@@ -1,0 +1,75 @@
+"""Putting a worker's parts together, and answering one job with them."""
+
+import logging
+from collections.abc import Hashable
+from typing import Any
+
+import numpy as np
+
+from hicserve._arrays import Array
+from hicserve._memory.lru import Lru
+from hicserve.errors import HicserveError, LimitError, WorkerError
+from hicserve.workers.handlers import handlers
+from hicserve.workers.mappings import Mappings
+from hicserve.workers.matrix.cache import BlockCache
+from hicserve.workers.matrix.cached import CachedMatrix
+from hicserve.workers.matrix.interface import Matrix
+from hicserve.workers.matrix.stored import StoredMatrix
+from hicserve.workers.protocol.jobs import Job, Reply
+from hicserve.workers.protocol.startup import WorkerSettings
+from hicserve.workers.protocol.views import View
+from hicserve.workers.readers.interface import ReaderSettings
+from hicserve.workers.readers.open_files import OpenFiles
+
+logger = logging.getLogger("hicserve")
+
+_RECENT_CHUNKS = 4 << 20
+_KEPT_MATRICES = 1 << 14
+
+
+class Worker:
+    def __init__(self, settings: WorkerSettings, mappings: Mappings) -> None:
+        np.seterr(all="ignore")  # NaN and inf are ordinary values here
+        self._pages: Lru[Hashable, Array] = Lru(settings.index_size)
+        reading = ReaderSettings(
+            self._pages, Lru(_RECENT_CHUNKS), settings.fast_reader, settings.remote_timeout
+        )
+        self._cache = BlockCache(settings.cache_size)
+        self._files = OpenFiles(reading, on_change=self._cache.drop)
+        self._matrices: Lru[Hashable, Matrix] = Lru(_KEPT_MATRICES)
+        self._notes: dict[str, str] = {}
+        self._handlers = handlers(self._files, self._open, mappings, settings.remote_timeout)
+
+    def answer(self, job: Job[Any]) -> Reply:
+        """Run a job. Its result stands only if its files did not change meanwhile."""
+        result, error = None, None
+        try:
+            try:
+                result = self._handlers[type(job)](job)
+            finally:
+                self._files.confirm()
+        except HicserveError as typed:
+            error = typed
+        except MemoryError:
+            error = LimitError(
+                f"A worker ran out of memory on {job.subject!r}. Ask for less at once."
+            )
+        except Exception as unforeseen:
+            logger.exception("A job failed.")
+            error = WorkerError(f"A job on sample {job.subject!r} failed: {unforeseen!r}.")
+        notes = self._notes.copy()
+        self._notes.clear()
+        return Reply(None if error else result, error, notes, self._cache.counters)
+
+    def tidy(self) -> None:
+        self._files.close_changed()
+
+    def _open(self, view: View) -> Matrix:
+        """The stack of matrices behind a view."""
+        self._files.use(view.sample, view.file)
+        name = view[:-1]  # the steps come after the matrix
+        matrix = self._matrices.get(name)
+        if matrix is None:
+            stored = StoredMatrix(View(*name), self._notes, self._files, self._pages)
+            matrix = self._matrices.put(name, CachedMatrix(stored, self._cache))
+        return matrix
