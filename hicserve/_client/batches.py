@@ -8,6 +8,7 @@ from concurrent.futures import ThreadPoolExecutor
 from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
 from hicserve._client.cancellation import Cancellation
 from hicserve._client.connections import Call
@@ -94,18 +95,26 @@ def fetch_grid(
 
 def _join(parts: list[Result], places: list[list[int]], options: dict[str, Any]) -> Result:
     first = parts[0]
-    axis = 0 if options.get("order") == "regions" else 1
-    shape = list(first.data.shape)
-    shape[axis] = sum(map(len, places))
-    joined, windows = np.empty(shape, first.data.dtype), [None] * shape[axis]
-    for part, indices in zip(parts, places, strict=True):
-        if part.data.shape[2:] != first.data.shape[2:]:
+    if any(part.manifest["samples"] != first.manifest["samples"] for part in parts):
+        raise FileChangedError("The replicas have different versions of a file. Try again.")
+    order = np.concatenate(places)
+
+    def join(arrays: list[NDArray[Any]], axis: int) -> NDArray[Any]:
+        if len({np.swapaxes(array, 0, axis).shape[1:] for array in arrays}) > 1:
             raise ShapeError("The regions differ in shape. Set bins= for a fixed shape.")
-        if part.manifest["samples"] != first.manifest["samples"]:
-            raise FileChangedError("The replicas have different versions of a file. Try again.")
-        joined.swapaxes(0, axis)[indices] = part.data.swapaxes(0, axis)
-        for index, window in zip(indices, part.manifest["windows"], strict=True):
-            windows[index] = window
-    warnings = list(dict.fromkeys(text for part in parts for text in part.manifest["warnings"]))
-    manifest = first.manifest | {"shape": shape, "windows": windows, "warnings": warnings}
-    return Result(manifest, joined)
+        shape = list(arrays[0].shape)
+        shape[axis] = len(order)
+        joined = np.empty(shape, arrays[0].dtype)
+        for array, indices in zip(arrays, places, strict=True):
+            joined.swapaxes(0, axis)[indices] = array.swapaxes(0, axis)
+        return joined
+
+    data = join([part.data for part in parts], 0 if options.get("order") == "regions" else 1)
+    inputs = {name: join([part.inputs[name] for part in parts], 0) for name in first.inputs}
+    windows = [window for part in parts for window in part.manifest["windows"]]
+    manifest = first.manifest | {
+        "shape": list(data.shape),
+        "windows": [windows[k] for k in order.argsort()],
+        "warnings": list(dict.fromkeys(t for part in parts for t in part.manifest["warnings"])),
+    }
+    return Result(manifest, data, inputs)

@@ -96,9 +96,10 @@ class SegmentPool:
             segment.forks = _forks
         return segment
 
-    def expose(self, segment: Segment, shape: tuple[int, ...], dtype: str) -> np.ndarray[Any, Any]:
-        """The result in a segment, with no copy."""
-        return lend(segment.memory, shape, dtype, lambda: self.give_back(segment))
+    def expose(self, segment: Segment) -> np.ndarray[Any, Any]:
+        """A segment's bytes, with no copy. It is given back when the last view of them is gone."""
+        shape = (len(segment.memory),)
+        return lend(segment.memory, shape, "uint8", lambda: self.give_back(segment))
 
     def give_back(self, segment: Segment) -> None:
         if self._closed or segment.forks != _forks or len(segment.memory) > _MOST_IDLE_BYTES:

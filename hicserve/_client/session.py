@@ -7,7 +7,8 @@ import os
 import random
 import threading
 import time
-from collections.abc import Callable, Hashable
+from collections.abc import Callable, Hashable, Mapping
+from types import MappingProxyType
 from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
@@ -35,6 +36,7 @@ _jitter = random.SystemRandom()  # leaves the user's random state alone
 class Result(NamedTuple):
     manifest: dict[str, Any]
     data: Any  # an ndarray, or bytes for the other formats
+    inputs: Mapping[str, Any] = MappingProxyType({})
 
 
 class _Route(NamedTuple):
@@ -141,12 +143,15 @@ class Session:
                 if segment is not None:
                     pool.retire(segment)
                 raise
-            shape, dtype = tuple(result.manifest["shape"]), result.manifest["dtype"]
+            places = _places(result.manifest)
             if len(self._sizes) > 256:
                 self._sizes.clear()
-            nbytes = self._sizes[kind] = math.prod(shape) * np.dtype(dtype).itemsize
+            shape, dtype, offset = places[-1]
+            nbytes = self._sizes[kind] = offset + math.prod(shape) * np.dtype(dtype).itemsize
             if segment is not None and status == 201:
-                return Result(result.manifest, pool.expose(segment, shape, dtype))
+                memory = pool.expose(segment)
+                arrays: list[Any] = [np.ndarray(s, d, memory, at) for s, d, at in places]
+                return _result(result.manifest, arrays)
             if segment is not None:
                 pool.give_back(segment)
             if status == 200:
@@ -154,11 +159,13 @@ class Session:
         return None
 
     def _read(self, reply: http.client.HTTPResponse) -> tuple[int, Result]:
-        manifest, array = _read_manifest(reply), None
-        if reply.status == 200:
-            array = self._buffers.empty(tuple(manifest["shape"]), manifest["dtype"])
+        manifest = _read_manifest(reply)
+        if reply.status != 200:
+            return reply.status, Result(manifest, None)
+        arrays = [self._buffers.empty(shape, dtype) for shape, dtype, _ in _places(manifest)]
+        for array in arrays:
             npy.read_into(reply, array)
-        return reply.status, Result(manifest, array)
+        return reply.status, _result(manifest, arrays)
 
     def _probe(self, cancellation: Cancellation | None) -> _Route:
         """Find out whether this server and this process can share memory."""
@@ -190,6 +197,17 @@ class Session:
             self._route = _Route(route.proxied, None, time.monotonic() + 1) if rest else None
             if route.segments is not None:
                 route.segments.close()
+
+
+def _places(manifest: dict[str, Any]) -> list[tuple[tuple[int, ...], str, int]]:
+    """The shape, dtype and offset of the matrices, then of each further array."""
+    arrays = (manifest, *manifest.get("inputs", {}).values())
+    return [(tuple(array["shape"]), array["dtype"], array.get("offset", 0)) for array in arrays]
+
+
+def _result(manifest: dict[str, Any], arrays: list[Any]) -> Result:
+    inputs = dict(zip(manifest.get("inputs", ()), arrays[1:], strict=True))
+    return Result(manifest, arrays[0], inputs)
 
 
 def _read_json(reply: http.client.HTTPResponse) -> Any:

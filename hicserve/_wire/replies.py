@@ -19,6 +19,14 @@ class Reading(BaseModel):
     version: str = Field(description="Changes whenever the sample's file does.")
 
 
+class InputArray(BaseModel):
+    """A further array of a result."""
+
+    shape: list[int]
+    dtype: str
+    offset: int = Field(description="Its first byte, in shared memory.")
+
+
 class Manifest(BaseModel):
     """What a result is made of."""
 
@@ -30,6 +38,9 @@ class Manifest(BaseModel):
         "the rows, then of the columns."
     )
     warnings: list[str]
+    inputs: dict[str, InputArray] = Field(
+        default={}, description="The arrays that follow the matrices, in their order."
+    )
 
 
 class SampleSummary(BaseModel):
