@@ -3,7 +3,7 @@
 The names below, with those in `hicserve.errors` and `hicserve.transforms`, are the public API.
 """
 
-from hicserve import errors, transforms
+from hicserve import _compat, errors, transforms
 from hicserve._client.client import Client
 from hicserve._client.launch import launch
 from hicserve._genome.regions import Region, RegionPair
@@ -34,3 +34,5 @@ __all__ = [
     "read_regions",
     "transforms",
 ]
+
+_compat.keep_released_places(__all__)

@@ -1,5 +1,6 @@
 import os
 import shutil
+import zlib
 
 import cooler
 import hypothesis
@@ -23,11 +24,14 @@ hypothesis.settings.load_profile("seeded")
 
 
 @pytest.fixture(scope="session", autouse=True)
-def _private_environment(tmp_path_factory):
+def _private_environment(pytestconfig):
+    # The demo takes a while to write, so it is kept for as long as its code stays the same.
+    code = b"".join(path.read_bytes() for path in sorted(servers.ROOT.glob("workers/demo/*.py")))
+    cache = pytestconfig.cache.mkdir(f"user-cache-{zlib.crc32(code)}")
     with pytest.MonkeyPatch.context() as patch:
         for name in [name for name in os.environ if name.startswith("HICSERVE_")]:
             patch.delenv(name)
-        patch.setenv("XDG_CACHE_HOME", str(tmp_path_factory.mktemp("cache")))
+        patch.setenv("XDG_CACHE_HOME", str(cache))
         yield
 
 

@@ -8,7 +8,7 @@ import numpy as np
 
 from hicserve._arrays import Ints
 from hicserve._genome.bins import Bins
-from hicserve._genome.regions import Target
+from hicserve._genome.regions import WindowQuery
 from hicserve._wire.options import Options
 from hicserve._wire.requests import BatchRequest, MatrixRequest
 from hicserve.app.catalog.samples import Source
@@ -71,7 +71,9 @@ def plan_batch(request: BatchRequest, named: dict[str, Source], limits: Limits) 
     return Plan(output, readings, used, disagreements(sources))
 
 
-def _locate_in_each(sources: Sequence[Source], queries: Sequence[Target], options: Options) -> Ints:
+def _locate_in_each(
+    sources: Sequence[Source], queries: Sequence[WindowQuery], options: Options
+) -> Ints:
     """For each source, the table of the same regions' windows."""
     first = sources[0]
     located: dict[Bins, Windows] = {}
@@ -85,7 +87,7 @@ def _locate_in_each(sources: Sequence[Source], queries: Sequence[Target], option
 
 
 def _locate_items(
-    sources: Sequence[Source], queries: Sequence[Target], options: Options
+    sources: Sequence[Source], queries: Sequence[WindowQuery], options: Options
 ) -> tuple[Windows, list[Coordinates]]:
     """The window of each query in its own source."""
     by_bins: dict[Bins, list[int]] = {}
@@ -101,7 +103,7 @@ def _locate_items(
     return Windows(table), [used[index] for index in range(len(queries))]
 
 
-def _locate(bins: Bins, queries: Sequence[Target], options: Options, label: Label) -> Windows:
+def _locate(bins: Bins, queries: Sequence[WindowQuery], options: Options, label: Label) -> Windows:
     return locate(bins, queries, options.bins, options.edge == "pad", label)
 
 

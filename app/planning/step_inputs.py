@@ -9,7 +9,7 @@ from hicserve import transforms
 from hicserve._arrays import Floats, Ints
 from hicserve._genome.bins import Bins
 from hicserve._genome.chromosomes import Chromosomes
-from hicserve._genome.regions import Locus, split_region
+from hicserve._genome.regions import RegionQuery, split_region
 from hicserve.app.catalog.samples import Source
 from hicserve.app.dispatch.tasks import gather, off_loop
 from hicserve.app.planning.expected import ExpectedStore
@@ -68,7 +68,7 @@ async def _inputs(
     return [None] * len(sources)
 
 
-def _masked_runs(source: Source, regions: list[Locus]) -> Ints:
+def _masked_runs(source: Source, regions: list[RegionQuery]) -> Ints:
     known = [query for query in regions if _is_known(source.bins.chromosomes, query)]
     if regions and not known:
         raise TransformError(
@@ -83,7 +83,7 @@ def _masked_runs(source: Source, regions: list[Locus]) -> Ints:
     return np.array(runs, np.int64)
 
 
-def _is_known(chromosomes: Chromosomes, query: Locus) -> bool:
+def _is_known(chromosomes: Chromosomes, query: RegionQuery) -> bool:
     if not isinstance(query, str):
         return chromosomes.find(query.chrom) is not None
     if chromosomes.find(query) is not None:
@@ -91,7 +91,7 @@ def _is_known(chromosomes: Chromosomes, query: Locus) -> bool:
     return ":" in query and chromosomes.find(split_region(query)[0]) is not None
 
 
-def _extents(bins: Bins, queries: Sequence[Locus]) -> list[tuple[int, int, int]]:
+def _extents(bins: Bins, queries: Sequence[RegionQuery]) -> list[tuple[int, int, int]]:
     """Each region's chromosome, and the bins that it touches there."""
     located = map(bins.chromosomes.locate, queries)
     numbers = [(chrom, region.start, region.end) for chrom, region in located]

@@ -8,7 +8,7 @@ import numpy as np
 from hicserve._arrays import Ints
 from hicserve._genome.bins import Bins
 from hicserve._genome.chromosomes import Chromosomes
-from hicserve._genome.regions import Locus, Target
+from hicserve._genome.regions import RegionQuery, WindowQuery
 from hicserve.app.planning.plan import Coordinates
 from hicserve.errors import OutOfRangeError, RegionError
 from hicserve.workers.protocol.windows import Windows
@@ -17,10 +17,10 @@ from hicserve.workers.protocol.windows import Windows
 Label: TypeAlias = Callable[[int], str]
 
 
-def region_columns(chromosomes: Chromosomes, queries: Sequence[Target], label: Label) -> Ints:
+def region_columns(chromosomes: Chromosomes, queries: Sequence[WindowQuery], label: Label) -> Ints:
     """The chromosomes, starts, ends and reversals, each (regions, 2): rows, then columns."""
 
-    def side(query: Locus) -> tuple[int, int, int, bool]:
+    def side(query: RegionQuery) -> tuple[int, int, int, bool]:
         chrom, region = chromosomes.locate(query)
         return chrom, region.start, region.end, region.strand == "-"
 
@@ -36,7 +36,7 @@ def region_columns(chromosomes: Chromosomes, queries: Sequence[Target], label: L
 
 
 def locate(
-    bins: Bins, queries: Sequence[Target], count: int | None, pad: bool, label: Label
+    bins: Bins, queries: Sequence[WindowQuery], count: int | None, pad: bool, label: Label
 ) -> Windows:
     """The bins that each region touches, or `count` bins from the one that holds its start."""
     chroms, start, end, flips = region_columns(bins.chromosomes, queries, label)
@@ -67,7 +67,7 @@ def coordinates(bins: Bins, windows: Windows) -> list[Coordinates]:
     ]
 
 
-def _explain(bins: Bins, query: Locus, count: int | None, pad: bool) -> RegionError:
+def _explain(bins: Bins, query: RegionQuery, count: int | None, pad: bool) -> RegionError:
     chrom, region = bins.chromosomes.locate(query)
     name, length = bins.chromosomes.names[chrom], bins.chromosomes.lengths[chrom]
     outside = region.start < 0 or region.end > length

@@ -15,13 +15,17 @@ from rich.console import Console
 from rich.table import Table
 from rich.text import Text
 
-import hicserve
 from hicserve._cli import outputs
 from hicserve._cli.exports import export_grid
 from hicserve._cli.flags import flags_from, given
-from hicserve._client.arguments import as_targets
+from hicserve._client.arguments import as_window_queries
+from hicserve._client.client import Client
+from hicserve._client.launch import launch
+from hicserve._region_files import read_regions
+from hicserve._version import __version__
 from hicserve._wire.options import Options, options_to_json
 from hicserve.app.settings import Settings, load_settings
+from hicserve.errors import HicserveError
 
 cli = typer.Typer(
     help="Hi-C contact matrices by region, straight from the original files.",
@@ -44,7 +48,7 @@ def run() -> None:
     warnings.formatwarning = lambda message, *_, **__: f"warning: {message}\n"
     try:
         cli(prog_name="hicserve")
-    except (hicserve.HicserveError, OSError) as error:
+    except (HicserveError, OSError) as error:
         sys.exit(f"error: {error}")
 
 
@@ -63,7 +67,7 @@ def _hide_token() -> None:
 
 def _show_version(wanted: bool) -> None:
     if wanted:
-        print(hicserve.__version__)
+        print(__version__)
         raise typer.Exit
 
 
@@ -156,21 +160,21 @@ def export(
     """Write (regions, samples, H, W) to an array. Run it again to resume a Zarr export."""
     options = _options(flags, raw)
     outputs.check(out, (".npy", ".zarr"), force)
-    targets = as_targets(hicserve.read_regions(regions, split))
+    queries = as_window_queries(read_regions(regions, split))
     with _connect(source, token) as client:
         names = [name.strip() for name in samples.split(",")] if samples else client.samples()
-        export_grid(client, names, targets, options, out, scheduler, force)
+        export_grid(client, names, queries, options, out, scheduler, force)
 
 
 def _options(flags: dict[str, Any], raw: bool) -> dict[str, Any]:
     return options_to_json(given(flags) | ({"balance": False} if raw else {}))
 
 
-def _connect(source: str, token: str | None) -> hicserve.Client:
+def _connect(source: str, token: str | None) -> Client:
     is_file = urlsplit(source.partition("::")[0]).path.endswith("cool")
     if source.startswith(("http://", "https://")) and not is_file:
-        return hicserve.Client(source, token)
-    return hicserve.launch(source)
+        return Client(source, token)
+    return launch(source)
 
 
 def _cell(value: object) -> Text:

@@ -18,7 +18,7 @@ from hicserve._client.grids import Block, Grid, check_grid
 from hicserve._client.prefetch import prefetch
 from hicserve._client.progress import progress_bar
 from hicserve._extras import require
-from hicserve._genome.regions import Target
+from hicserve._genome.regions import WindowQuery
 from hicserve._version import __version__
 from hicserve._wire import npy
 from hicserve.errors import ExportError
@@ -35,13 +35,13 @@ _Blocks = Callable[[int], Iterable[NDArray[Any]]]
 def export_grid(
     client: Client,
     samples: list[str],
-    targets: list[Target],
+    queries: list[WindowQuery],
     options: dict[str, Any],
     out: Path,
     scheduler: str | None,
     force: bool,
 ) -> None:
-    grid, windows = check_grid(client, samples, targets, options)
+    grid, windows = check_grid(client, samples, queries, options)
     description = {
         "format_version": FORMAT_VERSION,
         "hicserve_version": __version__,
@@ -55,12 +55,12 @@ def export_grid(
     with contextlib.ExitStack() as stack:
 
         def blocks(first: int) -> Iterator[NDArray[Any]]:
-            tasks = grid.blocks(targets[first:])
+            tasks = grid.blocks(queries[first:])
             if scheduler is None:
                 fetched = prefetch(lambda task, _: task(), tasks, _IN_FLIGHT)
             else:
                 fetched = _on_dask(scheduler, tasks)
-            advance = stack.enter_context(progress_bar("regions", first, len(targets), True))
+            advance = stack.enter_context(progress_bar("regions", first, len(queries), True))
             for block in stack.enter_context(contextlib.closing(fetched)):
                 yield block
                 advance(len(block))

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from hicserve._client.client import Client
-from hicserve._genome.regions import Target
+from hicserve._genome.regions import WindowQuery
 from hicserve._messages import choices
 from hicserve.errors import ExportError
 
@@ -32,7 +32,7 @@ def draft_of(out: Path) -> Path:
 def write_matrix(
     client: Client,
     sample: str,
-    target: Target,
+    query: WindowQuery,
     options: dict[str, Any],
     colours: dict[str, Any],
     out: Path,
@@ -42,12 +42,12 @@ def write_matrix(
         with draft.open("wb") as file:
             if out.suffix in (".npz", ".png"):
                 file.write(
-                    client._encoded(sample, target, options | colours | {"format": out.suffix[1:]})
+                    client._encoded(sample, query, options | colours | {"format": out.suffix[1:]})
                 )
             elif out.suffix == ".npy":
-                np.save(file, client.fetch(sample, *target, **options))
+                np.save(file, client.fetch(sample, *query, **options))
             else:
-                np.savetxt(file, client.fetch(sample, *target, **options), "%s", "\t")
+                np.savetxt(file, client.fetch(sample, *query, **options), "%s", "\t")
         draft.replace(out)
     finally:
         draft.unlink(missing_ok=True)

@@ -4,7 +4,7 @@ import os
 from collections.abc import Iterable
 from typing import Any, TypeAlias
 
-from hicserve._genome.regions import Region, RegionLike, Target, as_target
+from hicserve._genome.regions import Region, RegionLike, WindowQuery, as_window_query
 from hicserve._messages import quote
 from hicserve._region_files import read_regions
 from hicserve.errors import InvalidRequestError, RegionError
@@ -21,7 +21,7 @@ def as_names(samples: Samples) -> list[str]:
     return names
 
 
-def as_targets(regions: Any) -> list[Target]:
+def as_window_queries(regions: Any) -> list[WindowQuery]:
     if isinstance(regions, os.PathLike) or hasattr(regions, "itertuples"):
         regions = read_regions(regions)
     if isinstance(regions, str | Region):
@@ -29,12 +29,12 @@ def as_targets(regions: Any) -> list[Target]:
             f"regions is a list, not {quote(regions)}. Put one region in brackets, and read a "
             "file with hicserve.read_regions."
         )
-    targets = []
+    queries = []
     for index, region in enumerate(regions):
         try:
-            targets.append(as_target(region))
+            queries.append(as_window_query(region))
         except RegionError as error:
             raise RegionError(f"regions[{index}]: {error}") from None
-    if not targets:
+    if not queries:
         raise RegionError("There are no regions. Give one or more.")
-    return targets
+    return queries

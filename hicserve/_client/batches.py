@@ -14,7 +14,7 @@ from hicserve._client.cancellation import Cancellation
 from hicserve._client.connections import Call
 from hicserve._client.session import Result, Session
 from hicserve._genome.chromosomes import alias
-from hicserve._genome.regions import Locus, Target, split_region, target_to_json
+from hicserve._genome.regions import RegionQuery, WindowQuery, split_region, window_to_json
 from hicserve._wire import headers
 from hicserve.errors import FileChangedError, HicserveError, RegionError, ShapeError
 
@@ -24,15 +24,15 @@ _SHORTEST_STRETCH = 1 << 20
 _AT_ONCE = 8
 
 
-def route_of(locus: Locus) -> str:
+def route_of(side: RegionQuery) -> str:
     """What a proxy hashes. Windows within a stretch of several window lengths share it."""
-    if isinstance(locus, str):
+    if isinstance(side, str):
         try:
-            chrom, start, end = split_region(locus)
+            chrom, start, end = split_region(side)
         except RegionError:
-            chrom, start, end = locus, 0, None
+            chrom, start, end = side, 0, None
     else:
-        chrom, start, end = locus.chrom, locus.start, locus.end
+        chrom, start, end = side.chrom, side.start, side.end
     length = max(_SHORTEST_STRETCH, _WINDOWS_A_ROUTE * ((end or start) - start))
     stretch = start >> (length - 1).bit_length()
     return str(zlib.crc32(f"{alias(chrom)}:{stretch}".encode(errors="replace")) % _ROUTES)
@@ -40,35 +40,35 @@ def route_of(locus: Locus) -> str:
 
 def batch_call(
     samples: Sequence[str],
-    targets: Sequence[Target],
+    queries: Sequence[WindowQuery],
     options: dict[str, Any],
     cancellation: Cancellation | None = None,
 ) -> Call:
-    body = {"samples": samples, "regions": [target_to_json(t) for t in targets], **options}
+    body = {"samples": samples, "regions": [window_to_json(t) for t in queries], **options}
     return Call("/v1/batch", json.dumps(body, separators=(",", ":")).encode(), {}, cancellation)
 
 
 def fetch_grid(
     session: Session,
     samples: Sequence[str],
-    targets: Sequence[Target],
+    queries: Sequence[WindowQuery],
     options: dict[str, Any],
     cancellation: Cancellation | None = None,
 ) -> Result:
-    """Every target of every sample."""
-    if not targets or not session.is_proxied(cancellation):
+    """Every query of every sample."""
+    if not queries or not session.is_proxied(cancellation):
         plain = tuple(value for value in options.values() if not isinstance(value, list))
-        first = targets[0][0] if targets else ""
+        first = queries[0][0] if queries else ""
         length = 0 if isinstance(first, str) else first.end - first.start
-        kind = (len(samples), len(targets), length, len(options), plain)
-        return session.array(batch_call(samples, targets, options, cancellation), kind)
+        kind = (len(samples), len(queries), length, len(options), plain)
+        return session.array(batch_call(samples, queries, options, cancellation), kind)
 
     groups: defaultdict[str, list[int]] = defaultdict(list)
-    for index, (rows, _) in enumerate(targets):
+    for index, (rows, _) in enumerate(queries):
         groups[route_of(rows)].append(index)
 
     def fetch(route: str) -> Result:
-        call = batch_call(samples, [targets[k] for k in groups[route]], options, cancellation)
+        call = batch_call(samples, [queries[k] for k in groups[route]], options, cancellation)
         call.headers[headers.ROUTE] = route
         return session.array(call, None)
 
@@ -89,7 +89,7 @@ def fetch_grid(
     except HicserveError as error:
         if error.status < 500:
             # The whole batch fails too, with an error that numbers the regions as the user did.
-            session.json(batch_call(samples, targets, options | {"dry_run": True}, cancellation))
+            session.json(batch_call(samples, queries, options | {"dry_run": True}, cancellation))
         raise
 
 

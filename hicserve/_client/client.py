@@ -10,13 +10,21 @@ from urllib.parse import quote, urlencode
 from numpy.typing import NDArray
 
 from hicserve import _summaries
-from hicserve._client.arguments import Regions, Samples, as_names, as_targets
+from hicserve._client.arguments import Regions, Samples, as_names, as_window_queries
 from hicserve._client.batches import fetch_grid, route_of
 from hicserve._client.connections import Call, Endpoint
 from hicserve._client.grids import lazy_array
+from hicserve._client.server_process import ServerProcess
 from hicserve._client.session import Result, Session
 from hicserve._client.tensors import to_tensor
-from hicserve._genome.regions import Region, RegionLike, Target, as_locus, as_target, target_to_json
+from hicserve._genome.regions import (
+    Region,
+    RegionLike,
+    WindowQuery,
+    as_region_query,
+    as_window_query,
+    window_to_json,
+)
 from hicserve._messages import warn
 from hicserve._wire import headers
 from hicserve._wire.options import OptionArguments, options_to_json
@@ -25,8 +33,6 @@ from hicserve.errors import HicserveError, InvalidRequestError, RegionError
 
 if TYPE_CHECKING:
     import torch
-
-    from hicserve._client.launch import PrivateServer
 
 
 class Client:
@@ -153,16 +159,20 @@ class Client:
         -------
         ndarray of shape (H, W), or of the transform's shape
         """
-        target = as_target(region) if region2 is None else (as_locus(region), as_locus(region2))
+        query = (
+            as_window_query(region)
+            if region2 is None
+            else (as_region_query(region), as_region_query(region2))
+        )
         settings = options_to_json(options)
         if sparse:
             if as_tensor:
                 raise InvalidRequestError("Choose sparse or as_tensor, not both.")
             import scipy.sparse
 
-            data = self._encoded(sample, target, settings | {"format": "npz"})
+            data = self._encoded(sample, query, settings | {"format": "npz"})
             return scipy.sparse.load_npz(io.BytesIO(data))
-        result = fetch_grid(self._session, as_names([sample]), [target], settings)
+        result = fetch_grid(self._session, as_names([sample]), [query], settings)
         return _unwrap(Result(result.manifest, result.data[0, 0]), as_tensor)
 
     @overload
@@ -199,9 +209,9 @@ class Client:
         -------
         ndarray or Tensor of shape (samples, regions, H, W)
         """
-        names, targets = as_names(samples), as_targets(regions)
+        names, queries = as_names(samples), as_window_queries(regions)
         return _unwrap(
-            fetch_grid(self._session, names, targets, options_to_json(options)), as_tensor
+            fetch_grid(self._session, names, queries, options_to_json(options)), as_tensor
         )
 
     def pileup(
@@ -236,7 +246,7 @@ class Client:
         """
         body = {
             "sample": sample,
-            "features": [target_to_json(target) for target in as_targets(features)],
+            "features": [window_to_json(query) for query in as_window_queries(features)],
             "flank": str(flank),
             "by_strand": by_strand,
             "over_expected": over_expected,
@@ -266,7 +276,9 @@ class Client:
         self, samples: Samples, regions: Regions, **options: Unpack[OptionArguments]
     ) -> Any:
         """A lazy Dask array, (regions, samples, H, W). Dask's workers must reach `url`."""
-        return lazy_array(self, as_names(samples), as_targets(regions), options_to_json(options))
+        return lazy_array(
+            self, as_names(samples), as_window_queries(regions), options_to_json(options)
+        )
 
     def close(self) -> None:
         """Close the connections, and stop the server if this process launched it."""
@@ -285,7 +297,7 @@ class Client:
 
     def __setstate__(self, state: tuple[Endpoint, bool]) -> None:
         self._endpoint, reached = state
-        self._server: PrivateServer | None = None
+        self._server: ServerProcess | None = None
         self._current = Session(self._endpoint, reached)
 
     def __repr__(self) -> str:
@@ -314,15 +326,15 @@ class Client:
             yield from page["samples"]
             offset = page["next_offset"]
 
-    def _encoded(self, sample: str, target: Target, settings: dict[str, Any]) -> bytes:
+    def _encoded(self, sample: str, query: WindowQuery, settings: dict[str, Any]) -> bytes:
         """One window in a format other than npy."""
-        rows, columns = target
-        strands = {getattr(locus, "strand", "+") for locus in (rows, columns or rows)}
+        rows, columns = query
+        strands = {getattr(side, "strand", "+") for side in (rows, columns or rows)}
         if len(strands) > 1:
             raise RegionError("This format needs rows and columns on the same strand.")
-        query = {"sample": sample, "region": rows, "region2": columns, "strand": strands.pop()}
-        query |= {k: json.dumps(v) if isinstance(v, list) else v for k, v in settings.items()}
-        given = {name: value for name, value in query.items() if value is not None}
+        given = {"sample": sample, "region": rows, "region2": columns, "strand": strands.pop()}
+        given |= {k: json.dumps(v) if isinstance(v, list) else v for k, v in settings.items()}
+        given = {name: value for name, value in given.items() if value is not None}
         call = Call(f"/v1/matrix?{urlencode(given)}", headers={headers.ROUTE: route_of(rows)})
         data: bytes = _unwrap(self._session.encoded(call), False)
         return data

@@ -3,29 +3,38 @@
 import json
 import math
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any
+from typing import Any, Protocol
 
 import numpy as np
 from numpy.typing import NDArray
 
 from hicserve._client.batches import batch_call, fetch_grid
+from hicserve._client.session import Session
 from hicserve._extras import require
-from hicserve._genome.regions import Target
+from hicserve._genome.regions import WindowQuery
 from hicserve._messages import warn
+from hicserve._pickles import renamed
 from hicserve.errors import ExportError, InvalidRequestError, LimitError, ShapeError
-
-if TYPE_CHECKING:
-    from hicserve._client.client import Client
 
 _BLOCK_BYTES = 16 << 20
 _BLOCK_WINDOWS = 8192
+
+
+class Connected(Protocol):
+    """What a grid needs of a client. It also pickles."""
+
+    @property
+    def url(self) -> str: ...
+
+    @property
+    def _session(self) -> Session: ...
 
 
 @dataclass(frozen=True)
 class Grid:
     """A checked request for (regions, samples, ...), without its regions."""
 
-    client: "Client"
+    client: Connected
     samples: list[str]
     options: dict[str, Any]
     item_shape: tuple[int, ...]  # of one region: (samples, H, W)
@@ -41,12 +50,12 @@ class Grid:
         """How many regions one request should hold."""
         return max(1, min(_BLOCK_BYTES // self.item_nbytes, _BLOCK_WINDOWS // len(self.samples)))
 
-    def blocks(self, targets: list[Target]) -> list["Block"]:
+    def blocks(self, queries: list[WindowQuery]) -> list["Block"]:
         step = self.block_length
-        return [Block(self, targets[k : k + step]) for k in range(0, len(targets), step)]
+        return [Block(self, queries[k : k + step]) for k in range(0, len(queries), step)]
 
-    def fetch(self, targets: list[Target]) -> NDArray[Any]:
-        result = fetch_grid(self.client._session, self.samples, targets, self.options)
+    def fetch(self, queries: list[WindowQuery]) -> NDArray[Any]:
+        result = fetch_grid(self.client._session, self.samples, queries, self.options)
         if result.manifest["samples"] != self.readings:
             raise ExportError("A sample's file changed after the first blocks. Start again.")
         warn(result.manifest["warnings"])
@@ -55,13 +64,13 @@ class Grid:
 
 
 def check_grid(
-    client: "Client", samples: list[str], targets: list[Target], options: dict[str, Any]
+    client: Connected, samples: list[str], queries: list[WindowQuery], options: dict[str, Any]
 ) -> tuple[Grid, list[Any]]:
     """Have the server check every region. Also gives the coordinates that each will have."""
     options = options | {"order": "regions"}
 
     def check(start: int, count: int) -> dict[str, Any]:
-        call = batch_call(samples, targets[start : start + count], options | {"dry_run": True})
+        call = batch_call(samples, queries[start : start + count], options | {"dry_run": True})
         try:
             manifest: dict[str, Any] = client._session.json(call)
         except InvalidRequestError as error:
@@ -75,7 +84,7 @@ def check_grid(
     grid = Grid(client, samples, options, shape, first["dtype"], first["samples"])
     windows: list[Any] = []
     step = max(1, min(64 * grid.block_length, _BLOCK_WINDOWS // len(samples)))
-    while len(windows) < len(targets):
+    while len(windows) < len(queries):
         try:
             manifest = check(len(windows), step)
         except LimitError:
@@ -90,16 +99,16 @@ def check_grid(
 
 
 def lazy_array(
-    client: "Client", samples: list[str], targets: list[Target], options: dict[str, Any]
+    client: Connected, samples: list[str], queries: list[WindowQuery], options: dict[str, Any]
 ) -> Any:
     dask, arrays = require("dask", "dask"), require("dask.array", "dask")
-    grid, windows = check_grid(client, samples, targets, options)
+    grid, windows = check_grid(client, samples, queries, options)
     facts = json.dumps([client.url, samples, grid.options, grid.readings, windows])
     name = f"hicserve-{dask.base.tokenize(facts)}"
-    blocks = grid.blocks(targets)
+    blocks = grid.blocks(queries)
     origin = (0,) * len(grid.item_shape)
     graph = {(name, number, *origin): (block,) for number, block in enumerate(blocks)}
-    chunks = (tuple(len(block.targets) for block in blocks), *((n,) for n in grid.item_shape))
+    chunks = (tuple(len(block.queries) for block in blocks), *((n,) for n in grid.item_shape))
     return arrays.Array(graph, name, chunks, dtype=grid.dtype)
 
 
@@ -108,7 +117,10 @@ class Block:
     """A task whose arguments Dask cannot mistake for keys or for other tasks."""
 
     grid: Grid
-    targets: list[Target]
+    queries: list[WindowQuery]
 
     def __call__(self) -> NDArray[Any]:
-        return self.grid.fetch(self.targets)
+        return self.grid.fetch(self.queries)
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        vars(self).update(renamed(state, targets="queries"))

@@ -1,22 +1,12 @@
 """A private server, which lives and dies with the process that launched it."""
 
-import atexit
-import contextlib
-import json
 import os
 import secrets
-import subprocess
-import sys
-import threading
 from collections.abc import Iterable
 from typing import Any, Literal
 
 from hicserve._client.client import Client
-from hicserve._wire.problems import error_from_reply
-from hicserve.errors import StartupError
-
-_START_PATIENCE = 600.0
-_STOP_PATIENCE = 10.0
+from hicserve._client.server_process import ServerProcess
 
 
 def launch(
@@ -63,69 +53,9 @@ def launch(
         "drain_timeout": 1,
         **{name: value for name, value in given.items() if value is not None},
     }
-    server = PrivateServer(chosen)
+    server = ServerProcess(chosen)
     client = Client(server.url, chosen["token"], transport, ca_file=chosen["tls_cert"])
     client._server = server
     client._session.may_return = server.is_running
     client._session.connections.reached = True
     return client
-
-
-class PrivateServer:
-    def __init__(self, settings: dict[str, Any]) -> None:
-        # The settings hold the token, so they go through a pipe, not the command line.
-        line = json.dumps(settings, default=str).encode() + b"\n"
-        self._owner = os.getpid()
-        self._process = subprocess.Popen(
-            [sys.executable, "-P", "-m", "hicserve", "_private"],
-            stdin=subprocess.PIPE,
-            stdout=subprocess.PIPE,
-            start_new_session=True,  # Ctrl-C in a notebook stops a cell, not the server
-        )
-        atexit.register(self.stop)
-        try:
-            self.url = self._handshake(line)
-        except BaseException:
-            self.stop()
-            raise
-
-    def is_running(self) -> bool:
-        return self._process.poll() is None
-
-    def stop(self) -> None:
-        if os.getpid() != self._owner:
-            return
-        atexit.unregister(self.stop)
-        self._process.terminate()
-        try:
-            self._process.wait(_STOP_PATIENCE)
-        except subprocess.TimeoutExpired:
-            self._process.kill()
-            self._process.wait()
-        for pipe in (self._process.stdin, self._process.stdout):
-            if pipe is not None:
-                with contextlib.suppress(OSError):
-                    pipe.close()
-
-    def _handshake(self, settings: bytes) -> str:
-        stdin, stdout = self._process.stdin, self._process.stdout
-        assert stdin is not None
-        assert stdout is not None
-        watchdog = threading.Timer(_START_PATIENCE, self._process.kill)
-        watchdog.daemon = True
-        watchdog.start()
-        try:
-            with contextlib.suppress(BrokenPipeError):
-                stdin.write(settings)
-                stdin.flush()
-            answer = next((line for line in stdout if line.startswith(b'{"')), None)
-        finally:
-            watchdog.cancel()
-        if answer is None:
-            raise StartupError(
-                "The server ended without a word; its standard error has the reason. To see it, "
-                f"run: {sys.executable} -m hicserve serve PATH"
-            )
-        if "url" not in json.loads(answer):
-            raise error_from_reply(500, answer)
-        return str(json.loads(answer)["url"])

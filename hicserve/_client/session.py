@@ -66,9 +66,7 @@ class Session:
         self._buffers = Buffers()
 
     def json(self, call: Call) -> Any:
-        return self.persevere(
-            lambda: self.connections.send(call, {}, _read_json), call.cancellation
-        )
+        return self.retry(lambda: self.connections.send(call, {}, _read_json), call.cancellation)
 
     def encoded(self, call: Call) -> Result:
         """A result that is no npy array, as bytes."""
@@ -76,16 +74,16 @@ class Session:
         def read(reply: http.client.HTTPResponse) -> Result:
             return Result(_read_manifest(reply), reply.read())
 
-        return self.persevere(lambda: self.connections.send(call, {"accept": FRAMED}, read))
+        return self.retry(lambda: self.connections.send(call, {"accept": FRAMED}, read))
 
     def is_proxied(self, cancellation: Cancellation | None) -> bool:
-        return self.persevere(lambda: self._probe(cancellation), cancellation).proxied
+        return self.retry(lambda: self._probe(cancellation), cancellation).proxied
 
     def array(self, call: Call, kind: Hashable | None) -> Result:
         """An array. Calls of one `kind` are guessed to be of one size; None is always streamed."""
-        return self.persevere(lambda: self._try_array(call, kind), call.cancellation)
+        return self.retry(lambda: self._try_array(call, kind), call.cancellation)
 
-    def persevere(
+    def retry(
         self, attempt: Callable[[], Outcome], cancellation: Cancellation | None = None
     ) -> Outcome:
         """Try until the server answers or the time is up, pausing longer each time."""

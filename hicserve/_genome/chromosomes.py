@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping
 
-from hicserve._genome.regions import Locus, Region, split_region
+from hicserve._genome.regions import Region, RegionQuery, split_region
 from hicserve._messages import choices, quote
 from hicserve.errors import OutOfRangeError, UnknownChromosomeError
 
@@ -43,18 +43,18 @@ class Chromosomes:
             )
         return index
 
-    def locate(self, locus: Locus) -> tuple[int, Region]:
+    def locate(self, query: RegionQuery) -> tuple[int, Region]:
         """The chromosome's index and the region in full. Its ends are not checked."""
-        if isinstance(locus, Region):
-            return self.index(locus.chrom), locus
-        if ":" not in locus or self.find(locus) is not None:
-            index = self.index(locus)
-            return index, Region(locus.strip(), 0, self.lengths[index])
-        name, start, end = split_region(locus)
+        if isinstance(query, Region):
+            return self.index(query.chrom), query
+        if ":" not in query or self.find(query) is not None:
+            index = self.index(query)
+            return index, Region(query.strip(), 0, self.lengths[index])
+        name, start, end = split_region(query)
         index = self.index(name)
         if end is None and start >= self.lengths[index]:
             raise OutOfRangeError(
-                f"Region {quote(locus)} starts past the end of {self.names[index]}, "
+                f"Region {quote(query)} starts past the end of {self.names[index]}, "
                 f"which is {self.lengths[index]:,} bp long."
             )
         return index, Region(name, start, self.lengths[index] if end is None else end)

@@ -5,15 +5,15 @@ from typing import Annotated, Any
 from pydantic import PlainSerializer, PlainValidator, WithJsonSchema
 
 from hicserve._genome.regions import (
-    Locus,
-    Target,
-    as_locus,
-    as_target,
-    locus_to_json,
-    target_to_json,
+    RegionQuery,
+    WindowQuery,
+    as_region_query,
+    as_window_query,
+    region_to_json,
+    window_to_json,
 )
 
-_LOCUS: dict[str, Any] = {
+_REGION: dict[str, Any] = {
     "description": "'chr1', 'chr1:1M-3M', [chrom, start, end] or [chrom, start, end, strand].",
     "anyOf": [
         {"type": "string"},
@@ -30,14 +30,17 @@ _LOCUS: dict[str, Any] = {
         },
     ],
 }
-_PAIR = {"type": "array", "items": _LOCUS, "minItems": 2, "maxItems": 2}
+_PAIR = {"type": "array", "items": _REGION, "minItems": 2, "maxItems": 2}
 
-WireLocus = Annotated[
-    Locus, PlainValidator(as_locus), PlainSerializer(locus_to_json), WithJsonSchema(_LOCUS)
+RegionField = Annotated[
+    RegionQuery,
+    PlainValidator(as_region_query),
+    PlainSerializer(region_to_json),
+    WithJsonSchema(_REGION),
 ]
-WireTarget = Annotated[
-    Target,
-    PlainValidator(as_target),
-    PlainSerializer(target_to_json),
-    WithJsonSchema({"description": "A region, or [rows, columns].", "anyOf": [_LOCUS, _PAIR]}),
+WindowField = Annotated[
+    WindowQuery,
+    PlainValidator(as_window_query),
+    PlainSerializer(window_to_json),
+    WithJsonSchema({"description": "A region, or [rows, columns].", "anyOf": [_REGION, _PAIR]}),
 ]

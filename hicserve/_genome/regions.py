@@ -59,9 +59,9 @@ class RegionPair(NamedTuple):
 
 RegionLike: TypeAlias = str | Region | Sequence[Any]
 # Text stays text until the chromosomes are known, since a name may hold ":" or "-".
-Locus: TypeAlias = str | Region
+RegionQuery: TypeAlias = str | Region
 # The rows and, unless they are the same, the columns.
-Target: TypeAlias = tuple[Locus, Locus | None]
+WindowQuery: TypeAlias = tuple[RegionQuery, RegionQuery | None]
 
 
 def _coordinate(value: Any) -> int:
@@ -87,7 +87,7 @@ def split_region(text: str) -> tuple[str, int, int | None]:
         raise RegionError(f"Cannot read region {quote(text)}. {_FORMS}") from None
 
 
-def as_locus(value: object) -> Locus:
+def as_region_query(value: object) -> RegionQuery:
     """One region, from any of its forms."""
     if isinstance(value, str | Region):
         return value
@@ -102,21 +102,21 @@ def as_locus(value: object) -> Locus:
     return Region(str(chrom), start, end, *strand)
 
 
-def as_target(value: object) -> Target:
+def as_window_query(value: object) -> WindowQuery:
     """A region, or a pair of regions, from any of their forms."""
     if isinstance(value, list | tuple) and len(value) == 2:
-        return as_locus(value[0]), None if value[1] is None else as_locus(value[1])
-    return as_locus(value), None
+        return as_region_query(value[0]), None if value[1] is None else as_region_query(value[1])
+    return as_region_query(value), None
 
 
-def locus_to_json(locus: Locus) -> Any:
-    if isinstance(locus, str):
-        return locus
-    return [locus.chrom, locus.start, locus.end, locus.strand]
+def region_to_json(region: RegionQuery) -> Any:
+    if isinstance(region, str):
+        return region
+    return [region.chrom, region.start, region.end, region.strand]
 
 
-def target_to_json(target: Target) -> Any:
-    rows, columns = target
+def window_to_json(query: WindowQuery) -> Any:
+    rows, columns = query
     if columns is None:
-        return locus_to_json(rows)
-    return [locus_to_json(rows), locus_to_json(columns)]
+        return region_to_json(rows)
+    return [region_to_json(rows), region_to_json(columns)]

@@ -10,8 +10,9 @@ from hicserve._client.client import Client
 from hicserve._client.tensors import to_tensor
 from hicserve._genome.regions import Region, RegionPair
 from hicserve._messages import warn
+from hicserve._pickles import renamed
 from hicserve._training.epochs import Epochs
-from hicserve._training.examples import Feed, as_used
+from hicserve._training.examples import Examples, as_used
 from hicserve._wire.options import OptionArguments
 
 if TYPE_CHECKING:
@@ -43,7 +44,7 @@ class ContactDataset:
         flip: bool = False,
         **options: Unpack[OptionArguments],
     ) -> None:
-        self._feed = Feed(client, samples, regions, seed, jitter, flip, options)
+        self._examples = Examples(client, samples, regions, seed, jitter, flip, options)
         self._epochs = Epochs()
 
     def set_epoch(self, epoch: int) -> None:
@@ -53,13 +54,13 @@ class ContactDataset:
 
     def region(self, index: int) -> Region | RegionPair:
         """The coordinates and strand that item `index` has in this epoch."""
-        feed = self._feed
-        target = feed.target(self._epochs.current(), range(len(self))[index])
-        call = batch_call(feed.samples[:1], [target], feed.options | {"dry_run": True})
-        return as_used(target, feed.client._session.json(call)["windows"][0])
+        examples = self._examples
+        query = examples.window(self._epochs.current(), range(len(self))[index])
+        call = batch_call(examples.samples[:1], [query], examples.options | {"dry_run": True})
+        return as_used(query, examples.client._session.json(call)["windows"][0])
 
     def __len__(self) -> int:
-        return len(self._feed)
+        return len(self._examples)
 
     def __getitem__(self, index: int) -> "torch.Tensor":
         fetch = self.__getitems__ if self._overrides("__getitems__") else self._fetch_items
@@ -72,7 +73,7 @@ class ContactDataset:
         return self._fetch_items(indices)
 
     def __setstate__(self, state: dict[str, Any]) -> None:
-        vars(self).update(state)
+        vars(self).update(renamed(state, _feed="_examples"))
         if "_epochs" not in state:  # an older pickle, which holds the epoch as a tensor
             self._epochs = Epochs(int(vars(self).pop("_epoch")))
 
@@ -81,9 +82,9 @@ class ContactDataset:
 
     def _fetch_items(self, indices: Sequence[int]) -> list["torch.Tensor"]:
         positions, epoch = range(len(self)), self._epochs.current()
-        result, _ = self._feed.fetch(epoch, [positions[index] for index in indices])
+        result, _ = self._examples.fetch(epoch, [positions[index] for index in indices])
         warn(result.manifest["warnings"])
-        if self._feed.varies:
+        if self._examples.varies:
             self._epochs.count(len(indices), len(self))
         # Each has a storage of its own, so that sending one does not copy the whole batch.
         return [to_tensor(item) for item in result.data]

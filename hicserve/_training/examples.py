@@ -8,13 +8,19 @@ from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from typing import Any
 
-from hicserve._client.arguments import Regions, Samples, as_names, as_targets
+from hicserve._client.arguments import Regions, Samples, as_names, as_window_queries
 from hicserve._client.batches import fetch_grid
 from hicserve._client.cancellation import Cancellation
 from hicserve._client.client import Client
 from hicserve._client.session import Result
 from hicserve._genome.chromosomes import Chromosomes
-from hicserve._genome.regions import Region, RegionPair, Target, as_target, target_to_json
+from hicserve._genome.regions import (
+    Region,
+    RegionPair,
+    WindowQuery,
+    as_window_query,
+    window_to_json,
+)
 from hicserve._genome.units import parse_bp
 from hicserve._training.random_numbers import Purpose, draw
 from hicserve._training.samplers import RandomWindows, Sampler
@@ -22,7 +28,7 @@ from hicserve._wire.options import options_to_json
 from hicserve.errors import InvalidRequestError, ResolutionError
 
 
-class Feed:
+class Examples:
     """What `Loader` and `ContactDataset` share. A window depends on (seed, epoch, index) alone."""
 
     def __init__(
@@ -41,7 +47,7 @@ class Feed:
         if self.jitter < 0:
             raise InvalidRequestError("jitter is a distance in base pairs, 0 or more.")
         self.options: dict[str, Any] = options_to_json(options) | {"order": "regions"}
-        self._regions = regions if isinstance(regions, Sampler) else as_targets(regions)
+        self._regions = regions if isinstance(regions, Sampler) else as_window_queries(regions)
         self._genome: tuple[Chromosomes, int] | None = None
 
     def __len__(self) -> int:
@@ -57,20 +63,22 @@ class Feed:
         """Tells these regions from others."""
         if isinstance(self._regions, Sampler):
             return self._regions._digest[:16]
-        listed = json.dumps([target_to_json(target) for target in self._regions])
+        listed = json.dumps([window_to_json(query) for query in self._regions])
         return hashlib.sha256(listed.encode()).hexdigest()[:16]
 
-    def target(self, epoch: int, index: int) -> Target:
+    def window(self, epoch: int, index: int) -> WindowQuery:
         regions = self._regions
-        target = (
-            as_target(regions._at(epoch, index)) if isinstance(regions, Sampler) else regions[index]
+        query = (
+            as_window_query(regions._at(epoch, index))
+            if isinstance(regions, Sampler)
+            else regions[index]
         )
         if not (self.jitter or self.flip):
-            return target
+            return query
         sides = [
-            locus if isinstance(locus, Region) else self._look_up()[0].locate(locus)[1]
-            for locus in target
-            if locus is not None
+            side if isinstance(side, Region) else self._look_up()[0].locate(side)[1]
+            for side in query
+            if side is not None
         ]
         if self.jitter:
             sides = self._shifted(sides, epoch, index)
@@ -82,9 +90,9 @@ class Feed:
         self, epoch: int, indices: Sequence[int], cancellation: Cancellation | None = None
     ) -> tuple[Result, list[Region | RegionPair]]:
         """The windows as (indices, samples, H, W), and the regions that were really used."""
-        targets = [self.target(epoch, index) for index in indices]
-        result = fetch_grid(self.client._session, self.samples, targets, self.options, cancellation)
-        return result, list(map(as_used, targets, result.manifest["windows"]))
+        queries = [self.window(epoch, index) for index in indices]
+        result = fetch_grid(self.client._session, self.samples, queries, self.options, cancellation)
+        return result, list(map(as_used, queries, result.manifest["windows"]))
 
     def _shifted(self, sides: list[Region], epoch: int, index: int) -> list[Region]:
         """Move by whole bins, staying on the chromosome and where the sampler allows."""
@@ -102,7 +110,7 @@ class Feed:
         shift = step * (least + draw(most - least + 1, Purpose.JITTER, self.seed, epoch, index))
         moved = [replace(side, start=side.start + shift, end=side.end + shift) for side in sides]
         if isinstance(self._regions, Sampler) and not all(
-            map(self._regions._terrain.allows, moved)
+            map(self._regions._allowed.allows, moved)
         ):
             return sides
         return moved
@@ -119,11 +127,11 @@ class Feed:
         return self._genome
 
 
-def as_used(target: Target, window: Sequence[Any]) -> Region | RegionPair:
+def as_used(query: WindowQuery, window: Sequence[Any]) -> Region | RegionPair:
     """The coordinates in a manifest, under the user's own spelling of the chromosomes."""
     sides = [
-        Region(getattr(locus, "chrom", window[k]), *window[k + 1 : k + 4])
-        for k, locus in zip((0, 4), target, strict=True)
-        if locus is not None
+        Region(getattr(side, "chrom", window[k]), *window[k + 1 : k + 4])
+        for k, side in zip((0, 4), query, strict=True)
+        if side is not None
     ]
     return sides[0] if len(sides) == 1 else RegionPair(*sides)

@@ -15,7 +15,8 @@ from hicserve._client.progress import progress_bar
 from hicserve._client.tensors import load_torch, to_tensor
 from hicserve._genome.regions import Region, RegionPair
 from hicserve._messages import warn
-from hicserve._training.examples import Feed
+from hicserve._pickles import renamed
+from hicserve._training.examples import Examples
 from hicserve._training.lightning import current_run
 from hicserve._training.passes import Pass
 from hicserve._training.ranks import Ranks
@@ -117,13 +118,13 @@ class Loader:
         progress: bool = False,
         **options: Unpack[OptionArguments],
     ) -> None:
-        self._feed = Feed(client, samples, regions, seed, jitter, flip, options)
+        self._examples = Examples(client, samples, regions, seed, jitter, flip, options)
         self._ranks = Ranks(rank, world_size)
         self._schedule = Schedule(
-            len(self._feed),
+            len(self._examples),
             operator.index(batch_size),
             bool(shuffle),
-            self._feed.seed,
+            self._examples.seed,
             bool(drop_last),
             *self._ranks.find(),
         )
@@ -235,7 +236,7 @@ class Loader:
             "_restarts": 0,
             "_warned_of_restarts": False,
         }
-        vars(self).update(missing_in_older_pickles | state)
+        vars(self).update(missing_in_older_pickles | renamed(state, _feed="_examples"))
 
     def _share(self) -> Schedule:
         """This rank's schedule. The process group may be younger than the loader."""
@@ -246,7 +247,9 @@ class Loader:
         """Warn once that a pass which was left early repeats, unless it was only a peek."""
         self._restarts += 1
         peek = self._consumed == 1 and self._restarts <= 2
-        if (self._schedule.shuffle or self._feed.varies) and not (peek or self._warned_of_restarts):
+        if (self._schedule.shuffle or self._examples.varies) and not (
+            peek or self._warned_of_restarts
+        ):
             self._warned_of_restarts = True
             message = (
                 "The last pass over this Loader was left early, so its epoch starts over with the "
@@ -256,17 +259,17 @@ class Loader:
 
     def _identity(self) -> dict[str, Any]:
         """All that decides the order of batches."""
-        schedule, feed = self._share(), self._feed
+        schedule, examples = self._share(), self._examples
         return {
-            "regions": feed.digest,
+            "regions": examples.digest,
             "region_count": schedule.regions,
             "seed": schedule.seed,
             "shuffle": schedule.shuffle,
             "batch_size": schedule.batch_size,
             "drop_last": schedule.drop_last,
             "world_size": schedule.world_size,
-            "jitter": feed.jitter,
-            "flip": feed.flip,
+            "jitter": examples.jitter,
+            "flip": examples.flip,
         }
 
     def _end_pass(self) -> None:
@@ -277,7 +280,7 @@ class Loader:
     def _run(self, schedule: Schedule, epoch: int, first: int) -> Generator[Batch, None, None]:
         def fetch(number: int, cancellation: Cancellation) -> tuple[Batch, list[str]]:
             indices = schedule.indices(epoch, number)
-            result, regions = self._feed.fetch(epoch, indices, cancellation)
+            result, regions = self._examples.fetch(epoch, indices, cancellation)
             matrices = to_tensor(result.data) if self._as_tensor else result.data
             batch = Batch(matrices, regions, indices)
             return batch.pin_memory() if self._pin else batch, result.manifest["warnings"]

@@ -10,23 +10,24 @@ from numpy.typing import NDArray
 
 from hicserve._genome.regions import Region, RegionPair
 from hicserve._genome.units import parse_bp
+from hicserve._pickles import renamed
 from hicserve._training.random_numbers import Purpose, draw
-from hicserve._training.window_starts import Filters, Terrain
+from hicserve._training.window_starts import Filters, WindowStarts
 from hicserve.errors import InvalidRequestError
 
 Item = TypeVar("Item", Region, RegionPair)
 
 
 class Sampler(Sequence[Item]):
-    def __init__(self, terrain: Terrain, length: int, *facts: int) -> None:
+    def __init__(self, allowed: WindowStarts, length: int, *facts: int) -> None:
         if length < 1:
             raise InvalidRequestError("The sampler has no windows. Loosen its filters or counts.")
-        self._terrain = terrain
+        self._allowed = allowed
         self._length = length
-        sizes = list(terrain.chromosomes.sizes.items())
-        described = [type(self).__name__, sizes, terrain.size, terrain.resolution, length, *facts]
+        sizes = list(allowed.chromosomes.sizes.items())
+        described = [type(self).__name__, sizes, allowed.size, allowed.resolution, length, *facts]
         self._digest = hashlib.sha256(
-            repr(described).encode() + terrain.runs.astype("<i8").tobytes()
+            repr(described).encode() + allowed.runs.astype("<i8").tobytes()
         ).hexdigest()
 
     def _at(self, epoch: int, index: int) -> Item:
@@ -47,8 +48,11 @@ class Sampler(Sequence[Item]):
             return [self._at(0, k) for k in chosen]
         return self._at(0, chosen)
 
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        vars(self).update(renamed(state, _terrain="_allowed"))
+
     def __repr__(self) -> str:
-        return f"<{type(self).__name__}: {self._length:,} of {self._terrain.size:,} bp>"
+        return f"<{type(self).__name__}: {self._length:,} of {self._allowed.size:,} bp>"
 
 
 class RandomWindows(Sampler[Region]):
@@ -79,16 +83,16 @@ class RandomWindows(Sampler[Region]):
         seed: int = 0,
         **filters: Unpack[Filters],
     ) -> None:
-        terrain = Terrain(chromsizes, size, resolution, **filters)
+        allowed = WindowStarts(chromsizes, size, resolution, **filters)
         self._seed = operator.index(seed)
-        super().__init__(terrain, operator.index(count), self._seed)
-        self._ends = np.cumsum(terrain.runs[:, 2] - terrain.runs[:, 1])
+        super().__init__(allowed, operator.index(count), self._seed)
+        self._ends = np.cumsum(allowed.runs[:, 2] - allowed.runs[:, 1])
 
     def _at(self, epoch: int, index: int) -> Region:
         place = draw(int(self._ends[-1]), Purpose.WINDOW, self._seed, epoch, index)
         run = self._ends.searchsorted(place, side="right")
-        chrom, _, end = self._terrain.runs[run]
-        return self._terrain.region(chrom, end - (self._ends[run] - place))
+        chrom, _, end = self._allowed.runs[run]
+        return self._allowed.region(chrom, end - (self._ends[run] - place))
 
 
 class TiledWindows(Sampler[Region]):
@@ -105,13 +109,13 @@ class TiledWindows(Sampler[Region]):
         stride: int | str | None = None,
         **filters: Unpack[Filters],
     ) -> None:
-        terrain = Terrain(chromsizes, size, resolution, **filters)
-        step = terrain.in_bins("stride", size if stride is None else stride)
-        self._tiles = _tile(terrain, step)
-        super().__init__(terrain, len(self._tiles), step)
+        allowed = WindowStarts(chromsizes, size, resolution, **filters)
+        step = allowed.in_bins("stride", size if stride is None else stride)
+        self._tiles = _tile(allowed, step)
+        super().__init__(allowed, len(self._tiles), step)
 
     def _at(self, epoch: int, index: int) -> Region:
-        return self._terrain.region(*self._tiles[index])
+        return self._allowed.region(*self._tiles[index])
 
 
 class BandTiles(Sampler[RegionPair]):
@@ -132,29 +136,29 @@ class BandTiles(Sampler[RegionPair]):
         min_distance: int | str = 0,
         **filters: Unpack[Filters],
     ) -> None:
-        terrain = Terrain(chromsizes, size, resolution, **filters)
-        step = terrain.in_bins("stride", size if stride is None else stride)
-        nearest = -(-max(0, parse_bp(min_distance)) // terrain.resolution)
+        allowed = WindowStarts(chromsizes, size, resolution, **filters)
+        step = allowed.in_bins("stride", size if stride is None else stride)
+        nearest = -(-max(0, parse_bp(min_distance)) // allowed.resolution)
         farthest = (
-            min(parse_bp(max_distance), max(terrain.chromosomes.lengths)) // terrain.resolution
+            min(parse_bp(max_distance), max(allowed.chromosomes.lengths)) // allowed.resolution
         )
-        self._tiles = _tile(terrain, step)
+        self._tiles = _tile(allowed, step)
         places = self._tiles[:, 0] << 40 | self._tiles[:, 1]
         self._first_columns = places.searchsorted(places + nearest)
         counts = places.searchsorted(places + farthest, side="right") - self._first_columns
         self._starts = np.concatenate(([0], np.cumsum(counts.clip(0))))
-        super().__init__(terrain, int(self._starts[-1]), step, nearest, farthest)
+        super().__init__(allowed, int(self._starts[-1]), step, nearest, farthest)
 
     def _at(self, epoch: int, index: int) -> RegionPair:
         row = self._starts.searchsorted(index, side="right") - 1
         column = self._first_columns[row] + index - self._starts[row]
-        return RegionPair(*(self._terrain.region(*self._tiles[k]) for k in (row, column)))
+        return RegionPair(*(self._allowed.region(*self._tiles[k]) for k in (row, column)))
 
 
-def _tile(terrain: Terrain, step: int) -> NDArray[np.int64]:
+def _tile(allowed: WindowStarts, step: int) -> NDArray[np.int64]:
     """The chromosome and first bin of the allowed windows that start on a multiple of `step`."""
     tiles = []
-    for chrom, first, end in terrain.runs:
+    for chrom, first, end in allowed.runs:
         starts = np.arange(first + -first % step, end, step, dtype=np.int64)
         tiles.append(np.column_stack((np.full_like(starts, chrom), starts)))
     return np.concatenate(tiles)

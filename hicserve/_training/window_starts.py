@@ -6,7 +6,7 @@ from typing import Any, TypedDict
 import numpy as np
 from numpy.typing import NDArray
 
-from hicserve._client.arguments import Regions, as_targets
+from hicserve._client.arguments import Regions, as_window_queries
 from hicserve._genome.chromosomes import Chromosomes
 from hicserve._genome.regions import Region
 from hicserve._genome.units import parse_bp
@@ -23,7 +23,7 @@ class Filters(TypedDict, total=False):
     max_masked: float | None
 
 
-class Terrain:
+class WindowStarts:
     """The allowed first bins, as runs: `runs[k]` is (chromosome, first bin, end bin)."""
 
     def __init__(
@@ -88,10 +88,10 @@ class Terrain:
         if regions is None or (hasattr(regions, "__len__") and not len(regions)):
             return {}
         found: dict[int, list[Region]] = {}
-        for target in as_targets(regions):
-            for locus in filter(None, target):
+        for query in as_window_queries(regions):
+            for side in filter(None, query):
                 try:
-                    chrom, region = self.chromosomes.locate(locus)
+                    chrom, region = self.chromosomes.locate(side)
                 except UnknownChromosomeError:
                     continue
                 found.setdefault(chrom, []).append(region)

@@ -4,7 +4,7 @@ from typing import Annotated, Literal, Self
 
 from pydantic import BaseModel, ConfigDict, Field, model_validator
 
-from hicserve._genome.region_fields import WireLocus, WireTarget
+from hicserve._genome.region_fields import RegionField, WindowField
 from hicserve._wire.options import BasePairs, Options
 from hicserve.errors import InvalidRequestError
 
@@ -36,15 +36,15 @@ class Item(BaseModel):
     model_config = ConfigDict(extra="forbid")
 
     sample: str
-    region: WireLocus
-    region2: WireLocus | None = None
+    region: RegionField
+    region2: RegionField | None = None
 
 
 class BatchRequest(Options):
     """Every region of every sample, or a list of items."""
 
     samples: Annotated[list[str], Field(min_length=1, fail_fast=True)] | None = None
-    regions: Annotated[list[WireTarget], Field(min_length=1, fail_fast=True)] | None = None
+    regions: Annotated[list[WindowField], Field(min_length=1, fail_fast=True)] | None = None
     items: Annotated[list[Item], Field(min_length=1, fail_fast=True)] | None = None
     order: Literal["samples", "regions"] = Field(
         default="samples", description="Which of the two is the first axis."
@@ -65,7 +65,7 @@ class PileupRequest(Options):
     """The mean of the windows around many features."""
 
     sample: str
-    features: list[WireTarget] = Field(min_length=1, fail_fast=True)
+    features: list[WindowField] = Field(min_length=1, fail_fast=True)
     edge: Literal["skip", "error", "pad"] = Field(  # type: ignore[assignment]
         default="skip", description="What to do with a window that passes a chromosome's end."
     )

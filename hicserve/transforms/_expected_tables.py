@@ -5,8 +5,8 @@ from typing import Annotated, Any
 
 from pydantic import BaseModel, ConfigDict, Field
 
-from hicserve._genome.region_fields import WireLocus
-from hicserve._genome.regions import Locus, Region
+from hicserve._genome.region_fields import RegionField
+from hicserve._genome.regions import Region, RegionQuery
 from hicserve._messages import choices, quote
 from hicserve.errors import TransformError
 
@@ -16,8 +16,8 @@ class ExpectedBlock(BaseModel):
 
     model_config = ConfigDict(extra="forbid", frozen=True, allow_inf_nan=False)
 
-    region1: WireLocus
-    region2: WireLocus
+    region1: RegionField
+    region2: RegionField
     values: Annotated[list[float | None], Field(fail_fast=True)]
 
 
@@ -42,7 +42,7 @@ def blocks_from_table(
             raise TransformError(
                 f"The table has no column {quote(needed)}. {choices(list(table.columns), needed)}"
             )
-    named: dict[str, Locus] = {}
+    named: dict[str, RegionQuery] = {}
     if view is not None:
         rows = zip(view["name"], view["chrom"], view["start"], view["end"], strict=True)
         named = {str(name): Region(str(chrom), start, end) for name, chrom, start, end in rows}

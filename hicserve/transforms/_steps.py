@@ -7,7 +7,7 @@ from typing import Annotated, Any, Literal, Self
 
 from pydantic import BaseModel, ConfigDict, Field, field_validator, model_validator
 
-from hicserve._genome.region_fields import WireLocus
+from hicserve._genome.region_fields import RegionField
 from hicserve.errors import TransformError
 from hicserve.transforms._expected_tables import ExpectedBlock, blocks_from_table, curve
 from hicserve.transforms._shapes import WindowShape
@@ -55,7 +55,7 @@ class Mask(Step):
     """
 
     step: Literal["mask"] = "mask"
-    regions: Annotated[list[WireLocus], Field(fail_fast=True)]
+    regions: Annotated[list[RegionField], Field(fail_fast=True)]
 
     def _shape_after(self, window: WindowShape) -> WindowShape:
         window.require_located()
