@@ -61,10 +61,11 @@ def _ask_file(files: OpenFiles, method: str, job: jobs.FileJob[Any]) -> Any:
 
 
 def _fill(open_matrix: OpenMatrix, mappings: Mappings, job: jobs.Fill) -> None:
-    memory, dtype = mappings.bytes_of(job.segment.number), np.dtype(job.dtype)
-    matrices = {number: open_matrix(view) for number, view in job.views.items()}
-    for number, lo, hi, offset, *fields in job.shares.tolist():
-        matrix, view, window = matrices[number], job.views[number], Window._make(fields)
+    memory, dtype = mappings.bytes_of(job.segment), np.dtype(job.dtype)
+    views = job.views
+    matrices = {number: open_matrix(view) for number, view in views.items()}
+    for number, lo, hi, offset, window in job.shares(views):
+        matrix, view = matrices[number], views[number]
         if view.steps:
             values = _evaluate(matrix, view, window)
             convert(view, values, np.ndarray(values.shape, dtype, memory, offset))

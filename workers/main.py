@@ -11,7 +11,7 @@ from collections.abc import Iterator
 from hicserve.errors import StartupError
 from hicserve.workers.mappings import Mappings
 from hicserve.workers.protocol import channel
-from hicserve.workers.protocol.jobs import Forget, Reply, SegmentRef
+from hicserve.workers.protocol.jobs import NO_COUNTS, Forget, SegmentRef
 from hicserve.workers.protocol.startup import WorkerSettings
 
 _PR_SET_PDEATHSIG = 1
@@ -37,9 +37,9 @@ def work(connection: socket.socket, descriptors: socket.socket, settings: Worker
             worker = Worker(settings, mappings)
         except Exception as error:
             reason = StartupError(f"{type(error).__name__}: {error}")
-            connection.sendall(channel.encode(Reply(error=reason)))
+            connection.sendall(channel.encode((None, reason, {}, NO_COUNTS)))
             return
-        connection.sendall(channel.encode(Reply()))
+        connection.sendall(channel.encode((None, None, {}, NO_COUNTS)))
         selector = selectors.DefaultSelector()
         selector.register(connection, selectors.EVENT_READ)
         while True:

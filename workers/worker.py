@@ -59,7 +59,7 @@ class Worker:
             error = WorkerError(f"A job on sample {job.subject!r} failed: {unforeseen!r}.")
         notes = self._notes.copy()
         self._notes.clear()
-        return Reply(None if error else result, error, notes, self._cache.counters)
+        return None if error else result, error, notes, self._cache.counters
 
     def tidy(self) -> None:
         self._files.close_changed()

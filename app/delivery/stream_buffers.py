@@ -59,8 +59,11 @@ class StreamBuffers:
     async def hold(self, nbytes: int) -> AsyncIterator[None]:
         """Count memory against the budget, or raise OverloadedError."""
         await self.budget.room(nbytes, _PATIENCE)
-        with self.budget.claim(nbytes):
+        self.budget.claim(nbytes)
+        try:
             yield
+        finally:
+            self.budget.release(nbytes)
 
     @contextlib.asynccontextmanager
     async def take(self, nbytes: int, count: int) -> AsyncIterator[list[Buffer]]:

@@ -2,7 +2,6 @@
 
 import asyncio
 import contextlib
-from collections.abc import Iterator
 
 from hicserve.errors import OverloadedError
 
@@ -18,25 +17,24 @@ class Budget:
         self.ceiling = ceiling
         self.held = 0
         self._unit = unit
+        self._largest_small = max(1, ceiling // _SMALL_SHARE)
+        self._most_counted = max(1, int(ceiling * _LARGE_SHARE))
         self._large = 0
         self._freed = asyncio.Event()
 
-    @contextlib.contextmanager
-    def claim(self, amount: int) -> Iterator[None]:
-        """Hold `amount`, or raise OverloadedError."""
+    def claim(self, amount: int) -> None:
+        """Hold `amount` until it is released, or raise OverloadedError."""
         if not self._fits(amount):
             raise OverloadedError(
                 f"The server is at its limit of {self.ceiling:,} {self._unit}. Try again shortly."
             )
-        counted, large = self._count(amount), self._is_large(amount)
-        self.held += counted
-        self._large += large
-        try:
-            yield
-        finally:
-            self.held -= counted
-            self._large -= large
-            self._freed.set()
+        self.held += min(amount, self._most_counted)
+        self._large += amount > self._largest_small
+
+    def release(self, amount: int) -> None:
+        self.held -= min(amount, self._most_counted)
+        self._large -= amount > self._largest_small
+        self._freed.set()
 
     async def room(self, amount: int, patience: float) -> None:
         """Wait a little for `amount` to fit."""
@@ -48,14 +46,8 @@ class Budget:
                     self._freed.clear()
                     await self._freed.wait()
 
-    def _is_large(self, amount: int) -> bool:
-        return amount > max(1, self.ceiling // _SMALL_SHARE)
-
-    def _count(self, amount: int) -> int:
-        return min(amount, max(1, int(self.ceiling * _LARGE_SHARE)))
-
     def _fits(self, amount: int) -> bool:
-        total = self.held + self._count(amount)
-        if self._is_large(amount) and self._large:
+        total = self.held + min(amount, self._most_counted)
+        if amount > self._largest_small and self._large:
             return total <= self.ceiling * _LARGE_SHARE
         return total <= self.ceiling

@@ -3,8 +3,9 @@
 import asyncio
 import contextlib
 import logging
+import operator
 import signal
-from collections import Counter, deque
+from collections import defaultdict, deque
 from collections.abc import Iterable
 from dataclasses import dataclass, field
 
@@ -21,7 +22,7 @@ from hicserve.errors import (
     UnavailableError,
     WorkerError,
 )
-from hicserve.workers.protocol.jobs import Counters, Fill, Job, Reply, Result, SegmentRef
+from hicserve.workers.protocol.jobs import NO_COUNTS, Counters, Fill, Job, Reply, Result, SegmentRef
 from hicserve.workers.protocol.startup import WorkerSettings
 
 logger = logging.getLogger("hicserve")
@@ -46,7 +47,7 @@ class _Slot:
     refusal: HicserveError | None = None
     waited: float = 0.0  # seconds on the oldest job, or on starting
     own_first: bool = False
-    counters: Counters = field(default_factory=Counters)
+    counters: Counters = NO_COUNTS
 
 
 class Pool:
@@ -64,8 +65,8 @@ class Pool:
         self._job_timeout = job_timeout
         self._slots = [_Slot() for _ in range(size)]
         self._anyone = FairQueue()
-        self._retired = Counters()
-        self._segments: set[int] = set()
+        self._retired = NO_COUNTS
+        self._segments: dict[int, SegmentRef] = {}
         self._supervisors: list[asyncio.Task[None]] = []
         self._started = asyncio.Event()
 
@@ -102,10 +103,10 @@ class Pool:
         return [*(slot.counters for slot in self._slots), self._retired]
 
     def share(self, segment: SegmentRef) -> None:
-        self._segments.add(segment.number)
+        self._segments[segment.number] = segment
 
     def forget(self, segment: int) -> None:
-        self._segments.discard(segment)
+        self._segments.pop(segment, None)
         for slot in self._slots:
             if slot.process is not None:
                 slot.process.forget(segment)
@@ -122,7 +123,7 @@ class Pool:
             raise UnavailableError(str(self.failure))
         loop = asyncio.get_running_loop()
         waiting = []
-        placed: Counter[int | None] = Counter()
+        placed: defaultdict[int | None, int] = defaultdict(int)
         for worker, job in jobs:
             waiting.append(QueuedJob(job, loop.create_future()))
             queue = self._anyone if worker is None else self._slots[worker].queue
@@ -165,10 +166,9 @@ class Pool:
         """Give a worker the segment that a job writes into, or else fail the job."""
         try:
             if isinstance(queued.job, Fill):
-                # The descriptor's number may by now belong to something else.
-                if queued.job.segment.number not in self._segments:
+                if queued.job.segment not in self._segments:
                     raise OSError("it was released")
-                process.attach(queued.job.segment)
+                process.attach(self._segments[queued.job.segment])
         except OSError as error:
             _settle(queued, SharedMemoryError(f"A worker cannot map the result's memory: {error}."))
             return False
@@ -176,16 +176,16 @@ class Pool:
 
     def _on_reply(self, slot: _Slot, reply: Reply) -> None:
         slot.waited = 0.0
-        slot.counters = reply.counters
+        result, error, notes, slot.counters = reply
         if not slot.ready:
-            slot.refusal = reply.error
-            slot.ready = reply.error is None
+            slot.refusal = error
+            slot.ready = error is None
             if self.ready == self.size:
                 self._started.set()
         else:
-            for key, text in (reply.notes or {}).items():
+            for key, text in notes.items():
                 self.notes.put(key, text)
-            _settle(slot.sent.popleft(), reply.error, reply.result)
+            _settle(slot.sent.popleft(), error, result)
         self._dispatch()
 
     async def _supervise(self, slot: _Slot) -> None:
@@ -203,8 +203,9 @@ class Pool:
             cause = _describe_exit(await process.end())
             if overdue:
                 cause = "it stalled and was killed"
-            self._retired = Counters(*map(sum, zip(self._retired[:3], slot.counters, strict=False)))
-            slot.counters = Counters()
+            hits, misses, decoded, _ = map(operator.add, self._retired, slot.counters)
+            self._retired = hits, misses, decoded, 0
+            slot.counters = NO_COUNTS
             self._recover(slot, overdue, cause)
 
             failed_starts = 0 if was_ready else failed_starts + 1

@@ -1,22 +1,22 @@
 """Cutting windows into jobs, and choosing each job's worker.
 
-With the cache on, a matrix's stored rows are dealt to the workers in spans, so a block is
-decoded and kept by one worker while one sample still uses them all. A window that crosses spans
-is written in L-shaped shares by their owners. With the cache off, any free worker will do.
+With the cache on, a window is written in L-shaped shares by the owners of its stored rows. With
+the cache off, any free worker will do.
 """
 
+import functools
 import itertools
-import zlib
+import pickle
 from collections.abc import Iterator, Sequence
 
 import numpy as np
 
 from hicserve._arrays import Ints
 from hicserve.workers.protocol.jobs import Fill, SegmentRef
+from hicserve.workers.protocol.ownership import deal, round_down
 from hicserve.workers.protocol.views import View
-from hicserve.workers.protocol.windows import BLOCK, Window, Windows, stored_rows
+from hicserve.workers.protocol.windows import Window, Windows, stored_rows
 
-_LONGEST_SPAN = 2048
 # Sizes in cells. They keep a share's scratch memory small, and a job to some milliseconds, so
 # that a small request never waits long behind a bulk one.
 _SHARE = 1 << 21
@@ -24,17 +24,21 @@ _JOB = 1 << 22
 _PER_WINDOW = 1 << 14
 _PER_DECODED_ROW = 2000
 _PER_TRANSFORMED_CELL = 4
+_WINDOWS_A_WORKER = 3
+_MOST_JOBS_IN_ONE = 4
 _UNCUT = 1 << 40
+_KEPT_VIEWS = 1 << 14
 
 
 class Router:
     def __init__(self, workers: int, cached: bool) -> None:
         self._workers = workers
         self._cached = cached
+        self._prepare_plain = functools.lru_cache(_KEPT_VIEWS)(self._prepare)
 
     def owner(self, view: View, row: int) -> int | None:
         """The worker that keeps this stored row."""
-        span, shift, _ = self._deal(view)
+        span, shift = deal(view, self._workers)
         return (shift + row // span) % self._workers if self._cached else None
 
     def home(self, view: View, window: Window) -> int | None:
@@ -46,7 +50,7 @@ class Router:
         views: Sequence[View],
         view_of: Ints,
         windows: Windows,
-        offsets: Ints,
+        offsets: range,
         segment: SegmentRef,
         dtype: str,
     ) -> Iterator[tuple[int | None, Fill]]:
@@ -54,7 +58,14 @@ class Router:
 
         All views have the same steps, and without steps all windows have one shape.
         """
-        span, shift, symmetric = np.array([self._deal(view) for view in views])[view_of].T
+        prepare = self._prepare if views[0].steps else self._prepare_plain
+        deals, packed = zip(*map(prepare, views), strict=True)
+        if self._is_for_all(views[0], windows):
+            whole = (dict(enumerate(packed)), view_of.tolist(), [*offsets], windows.table.tobytes())
+            for worker in range(self._workers):
+                yield worker, Fill(segment.number, dtype, *whole, None, (worker, self._workers))
+            return
+        span, shift, symmetric = np.array(deals).take(view_of, axis=0).T
         lo, hi = windows.stored_rows(symmetric != 0)
         if views[0].steps:
             item, costs = np.arange(len(lo)), windows.size.prod(axis=1) * _PER_TRANSFORMED_CELL
@@ -62,7 +73,7 @@ class Router:
             height, width = windows.size[0].tolist()
             step = span if self._cached and self._workers > 1 else np.full_like(span, _UNCUT)
             if height * width > _SHARE // 2:
-                step = np.minimum(span, _round_down(_SHARE // (height + width)))
+                step = np.minimum(span, round_down(_SHARE // (height + width)))
             per_row = height * width // np.maximum(hi - lo, 1)
             item, lo, hi = _cut(lo, hi, step)
             costs = (hi - lo) * per_row[item]
@@ -72,16 +83,27 @@ class Router:
         else:
             owners, costs = np.zeros_like(lo), costs + (hi - lo) * _PER_DECODED_ROW
 
-        shares = np.empty((len(item), 4 + len(Window._fields)), np.int64)
-        shares[:, 0], shares[:, 1], shares[:, 2] = view_of[item], lo, hi
-        shares[:, 3], shares[:, 4:] = offsets[item], windows.table[item]
         # Neighbours in a file share chunks and tiles.
-        order = np.lexsort((lo, shares[:, 0], owners))
-        shares = shares[order]
+        order = np.lexsort((lo, view_of[item], owners))
+        item, rows = item[order], np.column_stack((lo, hi))[order].tolist()
+        numbers, table = view_of[item].tolist(), windows.table[item]
+        places = (item * offsets.step + offsets.start).tolist()
         for worker, start, end in self._runs(owners[order].tolist(), costs[order].tolist()):
-            some = shares[start:end]
-            used = {number: views[number] for number in set(some[:, 0].tolist())}
-            yield worker if self._cached else None, Fill(segment, dtype, used, some)
+            some = slice(start, end)
+            used = {number: packed[number] for number in numbers[some]}
+            shares = numbers[some], places[some], table[some].tobytes(), rows[some]
+            yield worker if self._cached else None, Fill(segment.number, dtype, used, *shares)
+
+    def _is_for_all(self, view: View, windows: Windows) -> bool:
+        """Whether all workers have a short job in these windows, as in a usual training batch.
+
+        Each then picks its own shares, which spares the one front end that work.
+        """
+        if view.steps or not self._cached or len(windows) < _WINDOWS_A_WORKER * self._workers:
+            return False
+        cells = windows.table.item(0, 2) * windows.table.item(0, 3)
+        most = 2 * _JOB * min(self._workers, _MOST_JOBS_IN_ONE)
+        return cells <= _SHARE // 2 and len(windows) * (cells + _PER_WINDOW) <= most
 
     def _runs(self, owners: list[int], costs: list[int]) -> Iterator[tuple[int, int, int]]:
         """Each worker's shares, in runs of about equal cost."""
@@ -98,11 +120,8 @@ class Router:
                     start, spent = number + 1, 0
             yield worker, start, end
 
-    def _deal(self, view: View) -> tuple[int, int, bool]:
-        """The rows in a span, which worker has the first, and whether the matrix is mirrored."""
-        span = min(_LONGEST_SPAN, _round_down(view.n_bins // (4 * self._workers)))
-        shift = zlib.crc32(f"{view.file.identity}{view.group}".encode(errors="replace"))
-        return span, shift, view.symmetric
+    def _prepare(self, view: View) -> tuple[tuple[int, int, bool], bytes]:
+        return (*deal(view, self._workers), view.symmetric), pickle.dumps(view)
 
 
 def _cut(lo: Ints, hi: Ints, step: Ints) -> tuple[Ints, Ints, Ints]:
@@ -113,8 +132,3 @@ def _cut(lo: Ints, hi: Ints, step: Ints) -> tuple[Ints, Ints, Ints]:
     step = step[item]
     start = (np.arange(len(item)) + (first + counts - counts.cumsum())[item]) * step
     return item, np.maximum(start, lo[item]), np.minimum(start + step, hi[item])
-
-
-def _round_down(rows: int) -> int:
-    """To a power of two, and at least a block, so that smaller cuts nest in larger ones."""
-    return max(BLOCK, 1 << max(rows, 1).bit_length() - 1)

@@ -46,9 +46,9 @@ class Admission:
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         state = state_of(scope)
         try:
-            async with state.cleanup:
+            try:
                 if scope["path"] not in _ALWAYS_ADMITTED:
-                    state.cleanup.enter_context(self._requests.claim(1))
+                    state.claim(self._requests, 1)
                 if scope["method"] == "POST":
                     state.body = await self._read_body(state, receive)
                 if (failure := self._failures.get(state.call_id)) is not None:
@@ -56,6 +56,8 @@ class Admission:
                     raise failure
                 with _Watch(receive):
                     await self._app(scope, receive, send)
+            finally:
+                await state.end()
         except HicserveError as error:
             if state.status is None:
                 await problem_for(error)(scope, receive, send)
@@ -86,7 +88,7 @@ class Admission:
                 limit = format_bytes(self._max_body)
                 raise LimitError(f"The body is over the limit of {limit} (--max-body). Split it.")
             if wanted > claimed:
-                state.cleanup.enter_context(self._bodies.claim(wanted - claimed))
+                state.claim(self._bodies, wanted - claimed)
                 claimed = wanted
             if not more:
                 return b"".join(chunks)

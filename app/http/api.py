@@ -3,13 +3,14 @@
 import functools
 from pathlib import Path
 
-from fastapi import FastAPI, Request
+from fastapi import APIRouter, FastAPI, Request
 from fastapi.exceptions import RequestValidationError
+from fastapi.routing import APIRoute
 from starlette.exceptions import HTTPException
 from starlette.middleware.cors import CORSMiddleware
 from starlette.responses import Response
 from starlette.staticfiles import StaticFiles
-from starlette.types import ASGIApp
+from starlette.types import ASGIApp, Receive, Scope, Send
 
 from hicserve._messages import quote
 from hicserve._version import __version__
@@ -47,23 +48,23 @@ def create_app(
         redoc_url=None,
         redirect_slashes=False,
     )
-    api.include_router(matrices.routes(catalog, pool, segments, buffers, queued, settings))
+    busiest = matrices.routes(catalog, pool, segments, buffers, queued, settings)
+    api.include_router(busiest)
     api.include_router(samples.routes(catalog, settings))
     api.include_router(higlass.routes(catalog, pool, buffers, settings))
-    api.include_router(operations.routes(pool, segments, metrics.registry))
+    api.include_router(operations.routes(pool, segments, metrics))
     api.mount("/static", StaticFiles(directory=Path(__file__).with_name("static")))
     api.openapi = functools.cache(lambda: openapi.describe(api))  # type: ignore[method-assign]
     api.add_exception_handler(HTTPException, _no_route)
     api.add_exception_handler(RequestValidationError, _bad_parameter)
+    api.add_exception_handler(Exception, _leave_to_admission)
 
-    # The last one added is the first to see a request.
-    api.add_middleware(
-        Admission, requests=requests, max_body=settings.max_body, on_file_change=catalog.recheck
-    )
-    api.add_middleware(Access, settings=settings)
+    # The last one here is the first to see a request.
+    app = _calling_directly(busiest, api)
+    app = Access(Admission(app, requests, settings.max_body, catalog.recheck), settings)
     if settings.cors_origin:
-        api.add_middleware(
-            CORSMiddleware,
+        app = CORSMiddleware(
+            app,
             allow_origins=[origin.rstrip("/") for origin in settings.cors_origin],
             allow_methods=["GET", "POST"],
             allow_headers=["authorization", "content-type"],
@@ -71,7 +72,31 @@ def create_app(
             allow_credentials=True,
             expose_headers=[headers.MANIFEST, headers.REQUEST_ID],
         )
-    return RequestLog(api, metrics, settings.stall_timeout)
+    return RequestLog(app, metrics, settings.stall_timeout)
+
+
+def _calling_directly(router: APIRouter, api: FastAPI) -> ASGIApp:
+    """These routes parse their own requests, so FastAPI's layers would only cost them time."""
+    routes = {
+        (method, route.path): route
+        for route in router.routes
+        if isinstance(route, APIRoute)
+        for method in route.methods or ()
+    }
+
+    async def app(scope: Scope, receive: Receive, send: Send) -> None:
+        route = routes.get((scope["method"], scope["path"]))
+        if route is None:
+            await api(scope, receive, send)
+        else:
+            scope["route"] = route
+            await (await route.endpoint(Request(scope)))(scope, receive, send)
+
+    return app
+
+
+async def _leave_to_admission(request: Request, error: Exception) -> Response:
+    raise error
 
 
 async def _no_route(request: Request, error: Exception) -> Response:

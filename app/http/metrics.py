@@ -1,6 +1,5 @@
 """Prometheus metrics."""
 
-import functools
 from collections.abc import Iterator
 
 import prometheus_client as prometheus
@@ -12,6 +11,8 @@ from hicserve.app.dispatch.budgets import Budget
 from hicserve.app.dispatch.pool import Pool
 
 _BUCKETS = (0.001, 0.0025, 0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 0.5, 1, 2.5, 10, 60)
+# In a loop, each costs a fraction of what it does alone.
+_RECORDED_AT_ONCE = 64
 
 
 class Metrics(Collector):
@@ -22,20 +23,31 @@ class Metrics(Collector):
         self._requests = requests
         self._streams = streams
         self._segments = segments
-        self.registry = prometheus.CollectorRegistry()
+        self._registry = prometheus.CollectorRegistry()
         self._latency = prometheus.Histogram(
             "hicserve_request_seconds",
             "Time from a request's arrival to the end of its reply.",
             ["route", "status"],
             buckets=_BUCKETS,
-            registry=self.registry,
+            registry=self._registry,
         )
-        self._series = functools.cache(self._latency.labels)
-        prometheus.ProcessCollector(registry=self.registry)
-        self.registry.register(self)
+        self._unrecorded: list[tuple[str, int, float]] = []
+        prometheus.ProcessCollector(registry=self._registry)
+        self._registry.register(self)
 
     def record(self, route: str, status: int, seconds: float) -> None:
-        self._series(route, status).observe(seconds)
+        self._unrecorded.append((route, status, seconds))
+        if len(self._unrecorded) == _RECORDED_AT_ONCE:
+            self._flush()
+
+    def as_text(self) -> bytes:
+        self._flush()
+        return prometheus.generate_latest(self._registry)
+
+    def _flush(self) -> None:
+        for route, status, seconds in self._unrecorded:
+            self._latency.labels(route, status).observe(seconds)
+        self._unrecorded.clear()
 
     def collect(self) -> Iterator[Metric]:
         pool = self._pool

@@ -7,6 +7,7 @@ from contextlib import AsyncExitStack
 from starlette.types import Scope
 
 from hicserve._wire.headers import CALL_ID, FRAMED, REQUEST_ID
+from hicserve.app.dispatch.budgets import Budget
 
 _KEY = "hicserve"
 _USABLE_ID = re.compile(r"[\w.-]{1,64}", re.ASCII)
@@ -26,7 +27,26 @@ class RequestState:
         self.stall_timeout = stall_timeout
         self.body = b""
         self.status: int | None = None  # once the reply has begun
-        self.cleanup = AsyncExitStack()  # unwound once the reply is sent, or abandoned
+        self._claims: list[tuple[Budget, int]] = []
+        self._cleanup: AsyncExitStack | None = None
+
+    @property
+    def cleanup(self) -> AsyncExitStack:
+        """It is unwound when the request ends."""
+        self._cleanup = self._cleanup or AsyncExitStack()
+        return self._cleanup
+
+    def claim(self, budget: Budget, amount: int) -> None:
+        """Hold part of a budget until the request ends."""
+        budget.claim(amount)
+        self._claims.append((budget, amount))
+
+    async def end(self) -> None:
+        """The reply has been sent, or abandoned."""
+        for budget, amount in self._claims:
+            budget.release(amount)
+        if self._cleanup is not None:
+            await self._cleanup.aclose()
 
     def _usable(self, header: str) -> str | None:
         offered = self.headers.get(header)

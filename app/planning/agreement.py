@@ -1,6 +1,6 @@
 """Whether the samples of one batch share their coordinates."""
 
-from collections.abc import Sequence
+import functools
 
 import numpy as np
 
@@ -38,7 +38,8 @@ def check_aligned(first: Source, windows: Windows, other: Source, theirs: Window
             )
 
 
-def disagreements(sources: Sequence[Source]) -> list[str]:
+@functools.lru_cache(8)
+def disagreements(sources: tuple[Source, ...]) -> list[str]:
     """Warnings for samples of one batch that differ in assembly, lengths or resolution."""
     found = []
     assemblies = {source.sample.description.assembly: source.sample.name for source in sources}

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Sequence
-from functools import partial
+from functools import lru_cache, partial
 
 import numpy as np
 
@@ -18,6 +18,8 @@ from hicserve.app.planning.plan import MATRICES, Coordinates, MatrixOutput, Plan
 from hicserve.app.planning.windows import Label, coordinates, locate
 from hicserve.errors import InvalidRequestError, LimitError
 from hicserve.workers.protocol.windows import Window, Windows
+
+_LARGEST_KEPT_GRID = 4096
 
 
 def plan_matrix(request: MatrixRequest, source: Source, limits: Limits) -> Plan:
@@ -51,15 +53,14 @@ def plan_batch(request: BatchRequest, named: dict[str, Source], limits: Limits) 
         leading, distinct = (len(queries),), windows
     else:
         names, queries = request.samples or [], request.regions or []
-        tables = _locate_in_each(sources, queries, request)
-        distinct = Windows(tables[0])
+        table, starts = _locate_in_each(sources, queries, request)
+        distinct = Windows(table[: len(queries)])
         used = coordinates(sources[0].bins, distinct)
-        chosen = np.array([number[name] for name in names], np.int64)
-        grid = tables[chosen], chosen.repeat(len(queries)).reshape(len(names), -1)
-        if request.order == "regions":
-            grid = grid[0].swapaxes(0, 1), grid[1].T
-        leading, source_of = grid[1].shape, grid[1].ravel()
-        windows = Windows(grid[0].reshape(len(source_of), -1))
+        chosen, by_sample = tuple(map(number.__getitem__, names)), request.order == "samples"
+        leading = (len(names), len(queries))[:: 1 if by_sample else -1]
+        small = len(names) * len(queries) <= _LARGEST_KEPT_GRID
+        source_of, rows = (_kept_grid if small else _grid)(chosen, starts, len(queries), by_sample)
+        windows = Windows(table.take(rows, axis=0))
     if request.dtype.startswith("int"):
         check_unpadded(distinct, label)
     shape = common_shape(limits, distinct, steps, False, label)
@@ -68,13 +69,29 @@ def plan_batch(request: BatchRequest, named: dict[str, Source], limits: Limits) 
     )
     check_size(limits, [output])
     readings = {name: source.reading for name, source in named.items()}
-    return Plan(output, readings, used, disagreements(sources))
+    return Plan(output, readings, used, list(disagreements(sources)))
+
+
+def _grid(
+    chosen: tuple[int, ...], starts: tuple[int, ...], regions: int, by_sample: bool
+) -> tuple[Ints, Ints]:
+    """For each item of a grid: its source, and the row of its window."""
+    sample, region = (
+        np.indices((len(chosen), regions))
+        if by_sample
+        else np.indices((regions, len(chosen)))[::-1]
+    )
+    source_of = np.array(chosen)[sample.ravel()]
+    return source_of, np.array(starts)[source_of] + region.ravel()
+
+
+_kept_grid = lru_cache(64)(_grid)
 
 
 def _locate_in_each(
     sources: Sequence[Source], queries: Sequence[WindowQuery], options: Options
-) -> Ints:
-    """For each source, the table of the same regions' windows."""
+) -> tuple[Ints, tuple[int, ...]]:
+    """The regions' windows in each distinct bin table, and the row at which each source's start."""
     first = sources[0]
     located: dict[Bins, Windows] = {}
     for source in sources:
@@ -83,7 +100,11 @@ def _locate_in_each(
             located[source.bins] = _locate(source.bins, queries, options, label)
             if source is not first:
                 check_aligned(first, located[first.bins], source, located[source.bins])
-    return np.array([located[source.bins].table for source in sources])
+    if len(located) == 1:
+        return located[first.bins].table, (0,) * len(sources)
+    starts = {bins: number * len(queries) for number, bins in enumerate(located)}
+    table = np.concatenate([windows.table for windows in located.values()])
+    return table, tuple(starts[source.bins] for source in sources)
 
 
 def _locate_items(

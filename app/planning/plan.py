@@ -4,13 +4,13 @@ import math
 from abc import ABC, abstractmethod
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, replace
-from functools import cached_property
-from typing import Any, Self, TypeAlias
+from typing import Any, Self, TypeAlias, get_args
 
 import numpy as np
 
 from hicserve._arrays import Ints
 from hicserve._memory.lru import Lru
+from hicserve._wire.options import Dtype
 from hicserve.app.catalog.samples import Source
 from hicserve.app.dispatch.routing import Router
 from hicserve.transforms import Step
@@ -24,6 +24,7 @@ PlacedJobs: TypeAlias = Iterable[tuple[int | None, Job[None]]]
 
 MATRICES = "matrices"
 _ALIGNMENT = 64
+_ITEM_SIZES = {name: np.dtype(name).itemsize for name in ("uint8", *get_args(Dtype))}
 
 
 @dataclass(frozen=True)
@@ -43,9 +44,9 @@ class Output(ABC):
     def count(self) -> int:
         return math.prod(self.leading)
 
-    @cached_property
+    @property
     def item_nbytes(self) -> int:
-        return math.prod(self.item_shape) * np.dtype(self.dtype).itemsize
+        return math.prod(self.item_shape) * _ITEM_SIZES[self.dtype]
 
     @property
     def nbytes(self) -> int:
@@ -87,7 +88,7 @@ class MatrixOutput(Output):
         return self.stepped if self.steps else tuple(source.view for source in self.sources)
 
     def jobs(self, router: Router, segment: SegmentRef, offset: int) -> PlacedJobs:
-        offsets = np.arange(offset, offset + self.nbytes, self.item_nbytes, dtype=np.int64)
+        offsets = range(offset, offset + self.nbytes, self.item_nbytes)
         return router.fill_jobs(
             self.views, self.source_of, self.windows, offsets, segment, self.dtype
         )
@@ -144,7 +145,7 @@ class Plan:
     def outputs(self) -> tuple[Output, ...]:
         return self.matrices, *self.further
 
-    @cached_property
+    @property
     def offsets(self) -> list[int]:
         """Where each output starts in a segment."""
         starts = [0]

@@ -32,7 +32,7 @@ def region_columns(chromosomes: Chromosomes, queries: Sequence[WindowQuery], lab
             numbers += first if columns is None else side(columns)
     except RegionError as error:
         raise type(error)(f"{label(len(numbers) // 8)}: {error}") from None
-    return np.array(numbers, np.int64).reshape(-1, 2, 4).transpose(2, 0, 1).copy()
+    return np.array(numbers, np.int64).reshape(-1, 2, 4).transpose(2, 0, 1)
 
 
 def locate(
@@ -40,7 +40,7 @@ def locate(
 ) -> Windows:
     """The bins that each region touches, or `count` bins from the one that holds its start."""
     chroms, start, end, flips = region_columns(bins.chromosomes, queries, label)
-    limits = bins.limits[:, chroms]
+    limits = bins.limits.take(chroms, axis=1)
     lo, hi = bins.cover(chroms, start, end)
     faults = hi <= lo
     if not pad:
@@ -49,22 +49,30 @@ def locate(
             faults |= lo + count > limits[1]
     elif bins.resolution is None:
         faults |= (start < 0) | ((end > limits[2]) & (count is None))
-    if faults.any():
+    if 1 in faults.tobytes():  # much quicker than any(), for a usual batch
         index, axis = np.argwhere(faults)[0].tolist()
         query = queries[index][axis] or queries[index][0]
         error = _explain(bins, query, count, pad)
         raise type(error)(f"{label(index)}: {error}")
-    return Windows.from_axes(lo, hi if count is None else lo + count, limits, chroms, flips)
+    hi = hi if count is None else lo + count
+    return Windows.from_axes(lo, hi, limits if pad else None, chroms, flips)
 
 
 def coordinates(bins: Bins, windows: Windows) -> list[Coordinates]:
-    chroms, lo, names = windows.chroms, windows.first, bins.chromosomes.names
-    start, end = bins.span(chroms, lo, lo + windows.size)
-    columns = np.concatenate((chroms, start, end, windows.flips), axis=1).tolist()
-    return [
-        (names[a], start1, end1, "+-"[flip1], names[b], start2, end2, "+-"[flip2])
-        for a, b, start1, start2, end1, end2, flip1, flip2 in columns
-    ]
+    names, lengths, offsets = bins.chromosomes.names, bins.chromosomes.lengths, bins.offsets
+    size = bins.resolution or 0
+
+    def side(
+        lo: int, count: int, _: int, __: int, chrom: int, flip: int
+    ) -> tuple[str, int, int, str]:
+        if bins.edges is None:
+            start = (lo - offsets[chrom]) * size
+            end = lengths[chrom] if lo + count == offsets[chrom + 1] else start + count * size
+        else:
+            start, end = map(int, bins.span(chrom, lo, lo + count))
+        return names[chrom], start, end, "+-"[flip]
+
+    return [side(*row[0::2]) + side(*row[1::2]) for row in windows.table.tolist()]
 
 
 def _explain(bins: Bins, query: RegionQuery, count: int | None, pad: bool) -> RegionError:

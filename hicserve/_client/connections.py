@@ -11,7 +11,7 @@ import ssl
 import weakref
 from collections.abc import Callable
 from dataclasses import dataclass, field
-from typing import TypeVar
+from typing import Any, TypeVar
 from urllib.parse import urlsplit
 
 from hicserve._client.cancellation import Cancellation
@@ -81,6 +81,23 @@ class Call:
     headers: dict[str, str] = field(default_factory=dict)
     cancellation: Cancellation | None = None
     id: str = field(default_factory=lambda: os.urandom(8).hex())
+
+
+class _Plain(http.client.HTTPConnection):
+    """Sends a request's head and body in one write, which wakes the server once."""
+
+    def request(self, *arguments: Any, **options: Any) -> None:
+        self._parts: list[Any] = []
+        super().request(*arguments, **options)
+        super().send(b"".join(self._parts))
+        self._parts.clear()
+
+    def send(self, data: Any) -> None:
+        self._parts.append(data)
+
+
+class _Secure(_Plain, http.client.HTTPSConnection):
+    pass
 
 
 class Connections:
@@ -164,9 +181,9 @@ class Connections:
         connection: http.client.HTTPConnection
         if self._url.scheme == "https":
             self._tls = self._tls or ssl.create_default_context(cafile=self._endpoint.ca_file)
-            connection = http.client.HTTPSConnection(host, timeout=timeout, context=self._tls)
+            connection = _Secure(host, timeout=timeout, context=self._tls)
         else:
-            connection = http.client.HTTPConnection(host, timeout=timeout)
+            connection = _Plain(host, timeout=timeout)
         connection.connect()
         connection.sock.settimeout(self._endpoint.timeout)
         close_at_fork(connection.sock)

@@ -31,6 +31,7 @@ else:
     ]
 
 BasePairs = Annotated[int, BeforeValidator(parse_bp, json_schema_input_type=int | str)]
+Dtype: TypeAlias = Literal["float16", "float32", "float64", "int32", "int64"]
 
 
 class Options(BaseModel):
@@ -48,9 +49,7 @@ class Options(BaseModel):
         default=None, description="Whether weights divide. Detected if left out."
     )
     field: str = Field(default="count", description="The pixel column.")
-    dtype: Literal["float16", "float32", "float64", "int32", "int64"] = Field(
-        default="float32", description="The integer types are for raw counts."
-    )
+    dtype: Dtype = Field(default="float32", description="The integer types are for raw counts.")
     bins: Annotated[int, Field(ge=1, le=2**31)] | None = Field(
         default=None, description="A fixed shape: this many bins from the one that holds start."
     )

@@ -40,7 +40,7 @@ class BlockCache:
 
     @property
     def counters(self) -> Counters:
-        return Counters(self.hits, self.misses, self.decoded, self._size)
+        return self.hits, self.misses, self.decoded, self._size
 
     def tiles(self, key: str, number: int) -> dict[int, Tile]:
         """What the cache has of a block."""

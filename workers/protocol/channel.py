@@ -6,10 +6,14 @@ import socket
 from collections.abc import Callable
 from typing import Any
 
+from hicserve.workers.protocol.jobs import Fill
+
 _PREFIX = 8
 
 
 def encode(message: object) -> bytes:
+    if type(message) is Fill:  # pickle takes longer to name a class than to write all of this
+        message = [*vars(message).values()]
     body = pickle.dumps(message, pickle.HIGHEST_PROTOCOL)
     return len(body).to_bytes(_PREFIX, "little") + body
 
@@ -17,7 +21,8 @@ def encode(message: object) -> bytes:
 def receive(connection: socket.socket) -> Any:
     """The worker's next message. Raises EOFError once the front end has gone."""
     length = int.from_bytes(_read(connection, _PREFIX), "little")
-    return pickle.loads(_read(connection, length))
+    message = pickle.loads(_read(connection, length))
+    return Fill(*message) if type(message) is list else message
 
 
 def _read(connection: socket.socket, count: int) -> bytearray:

@@ -1,14 +1,18 @@
 """The messages between the front end and a worker. `handlers` carries the jobs out."""
 
+import pickle
 from dataclasses import dataclass
-from typing import Any, Generic, NamedTuple, TypeVar
+from typing import Any, Generic, NamedTuple, TypeAlias, TypeVar
+
+import numpy as np
 
 from hicserve._arrays import Floats, Ints
 from hicserve._genome.bins import Bins
 from hicserve.errors import HicserveError
 from hicserve.workers.protocol.files import Contents, Description, FileVersion
+from hicserve.workers.protocol.ownership import deal, owned
 from hicserve.workers.protocol.views import View
-from hicserve.workers.protocol.windows import Window, Windows
+from hicserve.workers.protocol.windows import Window, Windows, stored_rows
 
 Result = TypeVar("Result")
 
@@ -111,16 +115,41 @@ class DrawTile(ViewJob[bytes]):
 
 @dataclass
 class Fill(Job[None]):
-    """Write windows, or shares of them, into a segment.
+    """Write a slice of a plan into a segment.
 
-    A row of `shares` holds a key of `views`, the first and the end stored row of the share, the
-    byte offset of the whole window, and then the fields of that `Window`.
+    It is the job of every training step, so its parts are of types that are quick to send.
     """
 
-    segment: SegmentRef
+    segment: int
     dtype: str
-    views: dict[int, View]
-    shares: Ints
+    packed_views: dict[int, bytes]
+    # For each window: a key of the views, its byte offset, and its row of a `Windows` table.
+    view_of: list[int]
+    offsets: list[int]
+    packed_windows: bytes
+    # Which share of each to write: these stored rows, or those of worker k of n.
+    rows: list[list[int]] | None
+    owner: tuple[int, int] | None = None
+
+    @property
+    def views(self) -> dict[int, View]:
+        return {number: pickle.loads(view) for number, view in self.packed_views.items()}
+
+    def shares(self, views: dict[int, View]) -> list[tuple[int, int, int, int, Window]]:
+        """The key of the view, the first and end stored row, the offset and the window of each."""
+        table = np.frombuffer(self.packed_windows, np.int64).reshape(len(self.view_of), -1)
+        items = zip(self.view_of, self.offsets, Windows(table), strict=True)
+        if self.owner is None:
+            paired = zip(items, self.rows or (), strict=True)
+            return [(number, lo, hi, at, window) for (number, at, window), (lo, hi) in paired]
+        deals = {number: deal(view, self.owner[1]) for number, view in views.items()}
+        return sorted(
+            (number, lo, hi, at, window)
+            for number, at, window in items
+            for lo, hi in owned(
+                *stored_rows(window.inside, views[number].symmetric), *deals[number], *self.owner
+            )
+        )
 
     @property
     def subject(self) -> str:
@@ -154,19 +183,10 @@ class Forget(NamedTuple):
     number: int
 
 
-class Counters(NamedTuple):
-    """One worker's cache, in blocks since its start, and in bytes now."""
+# A worker's cache: its hits, misses and decoded blocks since the start, and its bytes now.
+Counters: TypeAlias = tuple[int, int, int, int]
+NO_COUNTS = (0, 0, 0, 0)
 
-    hits: int = 0
-    misses: int = 0
-    decoded: int = 0
-    size: int = 0
-
-
-class Reply(NamedTuple):
-    """The outcome of the oldest unanswered job. A worker's first reply says that it is ready."""
-
-    result: Any = None
-    error: HicserveError | None = None
-    notes: dict[str, str] | None = None  # warnings, by the key of their view
-    counters: Counters = Counters()
+# The result or error of the oldest unanswered job, warnings by the key of their view, and the
+# counters. A worker's first reply says that it is ready.
+Reply: TypeAlias = tuple[Any, HicserveError | None, dict[str, str], Counters]

@@ -58,9 +58,12 @@ class Windows:
         self.table = table
 
     @classmethod
-    def from_axes(cls, lo: Ints, hi: Ints, limits: Ints, chroms: Ints, flips: Ints) -> Self:
-        """Bins `lo` to `hi`, on chromosomes whose first and end bins are ``limits[:2]``."""
-        inside = [np.minimum(np.maximum(end, limits[0]), limits[1]) for end in (lo, hi)]
+    def from_axes(cls, lo: Ints, hi: Ints, limits: Ints | None, chroms: Ints, flips: Ints) -> Self:
+        """Bins `lo` to `hi`, on chromosomes whose first and end bins are ``limits[:2]``.
+
+        Without `limits`, none overhangs.
+        """
+        inside = (lo, hi) if limits is None else np.clip((lo, hi), limits[0], limits[1])
         return cls(np.concatenate((lo, hi - lo, *inside, chroms, flips), axis=1))
 
     first = property(lambda self: self.table[:, 0:2])

@@ -105,7 +105,7 @@ def routes(
         body = await parse_body(BatchRequest, state.body, limits)
         names = body.samples or [item.sample for item in body.items or ()]
         count = len(names) * len(body.regions or [None])
-        state.cleanup.enter_context(queued.claim(count))
+        state.claim(queued, count)
         check_counts(limits, count, len(body.transform or []))
 
         async def attempt() -> Response:
@@ -123,7 +123,7 @@ def routes(
         state = state_of(request.scope)
         body = await parse_body(PileupRequest, state.body, limits)
         count = len(body.features)
-        state.cleanup.enter_context(queued.claim(count))
+        state.claim(queued, count)
         check_counts(limits, count, len(body.transform or []))
 
         async def attempt() -> Response:

@@ -2,13 +2,13 @@
 
 from pathlib import Path
 
-import prometheus_client
 from fastapi import APIRouter, Request, Response
 from fastapi.responses import FileResponse, PlainTextResponse
 
 from hicserve._wire.replies import TransportInfo
 from hicserve.app.delivery.segment_socket import SegmentSocket
 from hicserve.app.dispatch.pool import Pool
+from hicserve.app.http.metrics import Metrics
 from hicserve.errors import UnavailableError
 
 _PAGE = Path(__file__).parent.with_name("static") / "index.html"
@@ -16,9 +16,7 @@ _PAGE_POLICY = "default-src 'self'; img-src 'self' data:; base-uri 'none'; frame
 _PROXY_HEADERS = ("x-forwarded-for", "forwarded", "via")
 
 
-def routes(
-    pool: Pool, segments: SegmentSocket, registry: prometheus_client.CollectorRegistry
-) -> APIRouter:
+def routes(pool: Pool, segments: SegmentSocket, counted: Metrics) -> APIRouter:
     router = APIRouter(tags=["operations"])
 
     @router.head("/healthz", include_in_schema=False)
@@ -38,7 +36,7 @@ def routes(
     @router.get("/metrics", response_class=PlainTextResponse)
     async def metrics() -> Response:
         """Metrics in Prometheus' text format."""
-        text = prometheus_client.generate_latest(registry)
+        text = counted.as_text()
         return Response(text, media_type="text/plain; version=0.0.4")
 
     @router.get("/v1/transport", include_in_schema=False)
