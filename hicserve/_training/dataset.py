@@ -1,7 +1,9 @@
 """A dataset for torch's own DataLoader."""
 
+import functools
 import sys
 from collections.abc import Sequence
+from contextvars import ContextVar
 from typing import TYPE_CHECKING, Any, Unpack
 
 from hicserve._client.arguments import Regions, Samples
@@ -18,6 +20,8 @@ from hicserve._wire.options import OptionArguments
 if TYPE_CHECKING:
     import torch
 
+_overriding: ContextVar[object] = ContextVar("overriding", default=None)
+
 
 class ContactDataset:
     """A map-style dataset whose items are tensors of shape (samples, H, W).
@@ -31,6 +35,12 @@ class ContactDataset:
     regions, seed, jitter, flip, **options
         As for `Loader`. Call `set_epoch` to vary random windows, jitter and flips. Under
         Lightning and Accelerate, they vary without it.
+
+    Examples
+    --------
+    >>> dataset = hicserve.ContactDataset(client, "wildtype", ["chr1:0-2M"], resolution=4000)
+    >>> tuple(dataset[0].shape)
+    (1, 500, 500)
     """
 
     def __init__(
@@ -46,6 +56,22 @@ class ContactDataset:
     ) -> None:
         self._examples = Examples(client, samples, regions, seed, jitter, flip, options)
         self._epochs = Epochs()
+
+    def __init_subclass__(cls, **options: Any) -> None:
+        """Note when an override runs, since it may itself call `__getitems__`."""
+        super().__init_subclass__(**options)
+        override = cls.__getitem__
+
+        @functools.wraps(override)
+        def noted(self: ContactDataset, index: int) -> Any:
+            token = _overriding.set(self)
+            try:
+                return override(self, index)
+            finally:
+                _overriding.reset(token)
+
+        if override is not ContactDataset.__getitem__:
+            cls.__getitem__ = noted  # type: ignore[method-assign]
 
     def set_epoch(self, epoch: int) -> None:
         """Choose the epoch, here and in the DataLoader's workers. Call it before iterating."""
@@ -68,7 +94,8 @@ class ContactDataset:
 
     def __getitems__(self, indices: Sequence[int]) -> list["torch.Tensor"]:
         # A DataLoader calls only this, and would pass a subclass's __getitem__ by.
-        if self._overrides("__getitem__") and not self._overrides("__getitems__"):
+        overridden = self._overrides("__getitem__") and not self._overrides("__getitems__")
+        if overridden and _overriding.get() is not self:
             return [self[index] for index in indices]
         return self._fetch_items(indices)
 

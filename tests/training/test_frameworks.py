@@ -216,7 +216,7 @@ def test_loaders_built_before_the_group_give_two_ranks_disjoint_shares(client, e
         textwrap.dedent("""
             import json, os, hicserve, lightning as L, torch.distributed as dist
             from accelerate import Accelerator
-            from tests.test_frameworks import *
+            from tests.training.test_frameworks import *
 
             class Ranked(Model):
                 def training_step(self, batch):

@@ -343,6 +343,10 @@ def test_a_subclass_of_the_dataset_has_its_overrides_applied_once(client):
         def __getitem__(self, index):
             return super().__getitem__(index) + 1
 
+    class Batched(ContactDataset):
+        def __getitem__(self, index):
+            return self.__getitems__([index])[0] + 1
+
     class Items(ContactDataset):
         def __getitems__(self, indices):
             return [item + 1 for item in super().__getitems__(indices)]
@@ -352,7 +356,7 @@ def test_a_subclass_of_the_dataset_has_its_overrides_applied_once(client):
             return super().__getitem__(index)
 
     (plain,) = DataLoader(ContactDataset(client, "a", TILES[:3]), 3)
-    for kind in (Item, Items, Both):
+    for kind in (Item, Batched, Items, Both):
         dataset = kind(client, "a", TILES[:3])
         np.testing.assert_array_equal(next(iter(DataLoader(dataset, 3))), plain + 1)
         np.testing.assert_array_equal(dataset[1], plain[1] + 1)
