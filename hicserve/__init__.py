@@ -1,6 +1,7 @@
 """Hi-C contact matrices by region, straight from the original files.
 
 The names below, with those in `hicserve.errors` and `hicserve.transforms`, are the public API.
+In their examples, `client` is ``hicserve.launch(demo=True)``.
 """
 
 from hicserve import _compat, errors, transforms

@@ -30,6 +30,12 @@ def read_regions(
     -------
     list of Region, or of RegionPair for BEDPE
         Strands come from the strand columns, if any.
+
+    Examples
+    --------
+    >>> import pandas as pd
+    >>> hicserve.read_regions(pd.DataFrame({"chrom": ["chr1"], "start": [0], "end": [500]}))
+    [Region(chrom='chr1', start=0, end=500, strand='+')]
     """
     table = frame_table(source) if hasattr(source, "itertuples") else text_table(source)
     regions = [_parse(table, row) for row in table.rows]

@@ -56,6 +56,12 @@ class Client:
         Seconds to keep trying while the server is restarting or overloaded.
     ca_file
         Certificates to trust for HTTPS, in place of the system's.
+
+    Examples
+    --------
+    >>> with hicserve.Client(client.url, client.token) as second:
+    ...     second.fetch("wildtype", "chr3", resolution="64kb").shape
+    (101, 101)
     """
 
     def __init__(
@@ -82,7 +88,13 @@ class Client:
         return self._endpoint.token
 
     def samples(self) -> list[str]:
-        """The names of all samples. Unreadable files are left out, with a warning."""
+        """The names of all samples. Unreadable files are left out, with a warning.
+
+        Examples
+        --------
+        >>> client.samples()
+        ['cohesin_depleted', 'ctcf_depleted', 'replicate', 'wildtype']
+        """
         listed = list(self._listing(brief=True))
         problems = [sample["problems"][0] for sample in listed if not sample["readable"]]
         if problems:
@@ -91,7 +103,13 @@ class Client:
         return [sample["name"] for sample in listed if sample["readable"]]
 
     def info(self, sample: str) -> SampleInfo:
-        """A sample's resolutions, chromosomes, weights, fields and total count."""
+        """A sample's resolutions, chromosomes, weights, fields and total count.
+
+        Examples
+        --------
+        >>> client.info("wildtype").resolutions
+        [4000, 16000, 64000]
+        """
         (name,) = as_names([sample])
         path = "/v1/samples/" + quote(name, safe="", errors="replace")
         return SampleInfo(**self._session.json(Call(path)))
@@ -158,6 +176,11 @@ class Client:
         Returns
         -------
         ndarray of shape (H, W), or of the transform's shape
+
+        Examples
+        --------
+        >>> client.fetch("wildtype", "chr1:2M-4M", "chr2:0-1M", resolution=4000).shape
+        (500, 250)
         """
         query = (
             as_window_query(region)
@@ -208,6 +231,12 @@ class Client:
         Returns
         -------
         ndarray or Tensor of shape (samples, regions, H, W)
+
+        Examples
+        --------
+        >>> regions = ["chr1:0-2M", "chr1:2M-4M", "chr2:0-2M"]
+        >>> client.fetch_batch(["wildtype", "replicate"], regions, resolution=4000).shape
+        (2, 3, 500, 500)
         """
         names, queries = as_names(samples), as_window_queries(regions)
         return _unwrap(
@@ -243,6 +272,12 @@ class Client:
         Returns
         -------
         ndarray of shape (n, n), where n is ``2 * (flank // resolution) + 1``
+
+        Examples
+        --------
+        >>> loops = [("chr1:2000k-2004k", "chr1:2400k-2404k")]
+        >>> client.pileup("wildtype", loops, flank="40kb", resolution=4000).shape
+        (21, 21)
         """
         body = {
             "sample": sample,
@@ -260,7 +295,14 @@ class Client:
     def masked_regions(
         self, samples: Samples, *, resolution: int | str | None = None, weight: str = "weight"
     ) -> list[Region]:
-        """Each sample's runs of bins without a usable weight, for a sampler's ``masked=``."""
+        """Each sample's runs of bins without a usable weight, for a sampler's ``masked=``.
+
+        Examples
+        --------
+        >>> first = client.masked_regions("wildtype", resolution=4000)[0]
+        >>> bool(np.isnan(client.fetch("wildtype", first, resolution=4000)).all())
+        True
+        """
         regions: list[Region] = []
         for name in as_names(samples):
             query = {
@@ -275,7 +317,13 @@ class Client:
     def to_dask(
         self, samples: Samples, regions: Regions, **options: Unpack[OptionArguments]
     ) -> Any:
-        """A lazy Dask array, (regions, samples, H, W). Dask's workers must reach `url`."""
+        """A lazy Dask array, (regions, samples, H, W). Dask's workers must reach `url`.
+
+        Examples
+        --------
+        >>> client.to_dask("wildtype", ["chr1:0-2M", "chr2:0-2M"], resolution=4000).shape
+        (2, 1, 500, 500)
+        """
         return lazy_array(
             self, as_names(samples), as_window_queries(regions), options_to_json(options)
         )

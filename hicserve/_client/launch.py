@@ -35,6 +35,12 @@ def launch(
         As for `Client`.
     **settings
         Any flag of ``hicserve serve``, such as ``demo=True`` or ``max_result="8GB"``.
+
+    Examples
+    --------
+    >>> with hicserve.launch(demo=True, workers=1) as own:  # or launch("maps/")
+    ...     own.samples()[-1]
+    'wildtype'
     """
     Client(transport=transport)  # refuses a bad value before anything is started
     given = {"workers": workers, "cache_size": cache_size, **settings}

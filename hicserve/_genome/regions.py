@@ -19,6 +19,11 @@ class Region:
 
     A matrix axis fetched for a region on the ``"-"`` strand runs from `end` to `start`.
     ``str(region)`` is the UCSC form, without the strand.
+
+    Examples
+    --------
+    >>> str(hicserve.Region("chr1", 2_000_000, 4_000_000, "-"))
+    'chr1:2000000-4000000'
     """
 
     chrom: str
@@ -51,7 +56,14 @@ Region.__setattr__ = _refuse_change  # type: ignore[method-assign, assignment]
 
 
 class RegionPair(NamedTuple):
-    """A rectangle of the contact map."""
+    """A rectangle of the contact map.
+
+    Examples
+    --------
+    >>> pair = hicserve.RegionPair(hicserve.Region("chr1", 0, 8), hicserve.Region("chr2", 0, 4))
+    >>> pair.columns.chrom
+    'chr2'
+    """
 
     rows: Region
     columns: Region

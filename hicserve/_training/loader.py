@@ -39,6 +39,12 @@ class Batch:
         The coordinates and strand really used: after jitter and flips, and on bin edges.
     indices
         Where each came from in the loader's regions.
+
+    Examples
+    --------
+    >>> (batch,) = hicserve.Loader(client, "wildtype", ["chr1:1-2M"], resolution=4000)
+    >>> batch.regions
+    [Region(chrom='chr1', start=0, end=2000000, strand='+')]
     """
 
     matrices: Any
@@ -95,6 +101,14 @@ class Loader:
         Show a progress bar.
     **options
         As for `Client.fetch`.
+
+    Examples
+    --------
+    >>> windows = hicserve.RandomWindows({"chr1": 16_000_000}, "2Mb", 4000, count=12)
+    >>> for batch in hicserve.Loader(client, "wildtype", windows, 8, resolution=4000):
+    ...     tuple(batch.matrices.shape)
+    (8, 1, 500, 500)
+    (4, 1, 500, 500)
     """
 
     def __init__(

@@ -72,6 +72,11 @@ class RandomWindows(Sampler[Region]):
         Regions that no window may touch.
     masked, max_masked
         Regions from ``client.masked_regions``, and the fraction of a window that they may cover.
+
+    Examples
+    --------
+    >>> hicserve.RandomWindows({"chr1": 16_000_000}, "2Mb", 4000, count=100)
+    <RandomWindows: 100 of 2,000,000 bp>
     """
 
     def __init__(
@@ -99,6 +104,11 @@ class TiledWindows(Sampler[Region]):
     """Windows every `stride` base pairs (by default, `size`) from each chromosome's start.
 
     The other arguments are those of `RandomWindows`.
+
+    Examples
+    --------
+    >>> [str(tile) for tile in hicserve.TiledWindows({"chr1": 500}, 300, 100, stride=200)]
+    ['chr1:0-300', 'chr1:200-500']
     """
 
     def __init__(
@@ -123,6 +133,12 @@ class BandTiles(Sampler[RegionPair]):
 
     A tile's columns start from `min_distance` to `max_distance` base pairs after its rows. The
     other arguments are those of `TiledWindows`, and the filters apply to both sides.
+
+    Examples
+    --------
+    >>> tiles = hicserve.BandTiles({"chr1": 300}, 100, 100, max_distance=100)
+    >>> [(rows.start, columns.start) for rows, columns in tiles]
+    [(0, 0), (0, 100), (100, 100), (100, 200), (200, 200)]
     """
 
     def __init__(

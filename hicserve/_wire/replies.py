@@ -78,6 +78,11 @@ class SampleInfo(BaseModel):
         The sum of the stored counts. None if the file does not say and is too large to add up.
     metadata
         The further columns of the sample sheet.
+
+    Examples
+    --------
+    >>> client.info("wildtype").chromsizes["chr3"]
+    6401234
     """
 
     name: str

@@ -6,6 +6,11 @@ Pass a preset's name, or a list of steps, as ``transform=``::
     steps = [T.ObservedOverExpected(), T.Log(), T.Clip(min=-2, max=2)]
 
 Steps are plain data. The server's workers run them in float64, in order.
+
+The examples in their docstrings use the demo data, through this function::
+
+    def window(*steps, **options):
+        return client.fetch("wildtype", "chr1:2M-4M", resolution=4000, transform=steps, **options)
 """
 
 from hicserve.transforms._presets import PRESETS, akita, corigami, orca

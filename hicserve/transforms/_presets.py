@@ -27,7 +27,13 @@ from hicserve.transforms._steps import (
 def akita(
     *, blacklist: Iterable[RegionLike] | None = None, sigma: float | None = None, crop: int = 32
 ) -> list[Step]:
-    """Akita's target: a vector of 99,681 log ratios from a window of 512 bins."""
+    """Akita's target: a vector of 99,681 log ratios from a window of 512 bins.
+
+    Examples
+    --------
+    >>> window(*T.akita(), bins=512).shape
+    (99681,)
+    """
     return [
         *([] if blacklist is None else [Mask.model_validate({"regions": list(blacklist)})]),
         ClipToDiagonal(offset=2),
@@ -47,6 +53,11 @@ def orca(*, size: int = 250, expected: Iterable[float] | None = None) -> list[St
     """Orca's target: `size` x `size` log ratios from a window whose sides are multiples of it.
 
     `expected` replaces the sample's genome-wide expected with values by distance in bins.
+
+    Examples
+    --------
+    >>> window(*T.orca()).shape
+    (250, 250)
     """
     return [
         Coarsegrain(cutoff=5, max_levels=12),
@@ -59,7 +70,13 @@ def orca(*, size: int = 250, expected: Iterable[float] | None = None) -> list[St
 
 
 def corigami(*, size: int = 256) -> list[Step]:
-    """C.Origami's target: ``log1p`` of the window, resized. It expects count-sized values."""
+    """C.Origami's target: ``log1p`` of the window, resized. It expects count-sized values.
+
+    Examples
+    --------
+    >>> window(*T.corigami(), balance=False).shape
+    (256, 256)
+    """
     return [FillNonFinite(value=0), Resize(height=size, width=size), Log(pseudocount=1)]
 
 

@@ -17,7 +17,13 @@ _Size = Annotated[int, Field(ge=1, le=1_000_000)]
 
 
 class Step(BaseModel):
-    """The base of all steps. On the wire a step is ``{"step": name, ...its fields}``."""
+    """The base of all steps. On the wire a step is ``{"step": name, ...its fields}``.
+
+    Examples
+    --------
+    >>> T.Crop(margin=32).model_dump()
+    {'step': 'crop', 'margin': 32}
+    """
 
     model_config = ConfigDict(extra="forbid", frozen=True, allow_inf_nan=False)
 
@@ -36,6 +42,12 @@ class Thin(Step):
 
     A pixel's draw depends on `seed` and its two bins alone, so it is the same in every window
     and on both sides of the diagonal. Weights are applied afterwards, unchanged.
+
+    Examples
+    --------
+    >>> thinned = window(T.Thin(fraction=0.25), balance=False)
+    >>> round(float(thinned.sum() / window(balance=False).sum()), 2)
+    0.25
     """
 
     step: Literal["thin"] = "thin"
@@ -52,6 +64,11 @@ class Mask(Step):
     """Set the rows and columns that touch any of `regions` to NaN.
 
     Regions on chromosomes that the sample lacks are ignored, unless all of them are.
+
+    Examples
+    --------
+    >>> bool(np.isnan(window(T.Mask(regions=["chr1:2000k-2004k"]))[0]).all())
+    True
     """
 
     step: Literal["mask"] = "mask"
@@ -63,7 +80,13 @@ class Mask(Step):
 
 
 class FillDiagonals(Step):
-    """Set the pixels less than `count` bins from the main diagonal to `value` (None is NaN)."""
+    """Set the pixels less than `count` bins from the main diagonal to `value` (None is NaN).
+
+    Examples
+    --------
+    >>> window(T.FillDiagonals(count=2, value=-1))[0, :2].tolist()
+    [-1.0, -1.0]
+    """
 
     step: Literal["fill_diagonals"] = "fill_diagonals"
     count: _Count = 2
@@ -78,6 +101,12 @@ class ClipToDiagonal(Step):
     """Cap values at the median of diagonal `offset`, and set the nearer diagonals to it.
 
     Values below 0 become 0. NaNs stay. If that diagonal is all NaN, so is the result.
+
+    Examples
+    --------
+    >>> clipped = window(T.ClipToDiagonal(offset=2), balance=False)
+    >>> bool(clipped.max() == np.median(window(balance=False).diagonal(2)))
+    True
     """
 
     step: Literal["clip_to_diagonal"] = "clip_to_diagonal"
@@ -90,7 +119,13 @@ class ClipToDiagonal(Step):
 
 
 class Clip(Step):
-    """Limit values to ``[min, max]``. NaNs stay."""
+    """Limit values to ``[min, max]``. NaNs stay.
+
+    Examples
+    --------
+    >>> float(window(T.Clip(max=10), balance=False).max())
+    10.0
+    """
 
     step: Literal["clip"] = "clip"
     min: float | None = None
@@ -104,7 +139,13 @@ class Clip(Step):
 
 
 class Scale(Step):
-    """``x * factor + offset``."""
+    """``x * factor + offset``.
+
+    Examples
+    --------
+    >>> float(window(T.Scale(factor=2, offset=-1), balance=False).min())
+    -1.0
+    """
 
     step: Literal["scale"] = "scale"
     factor: float = 1.0
@@ -112,7 +153,13 @@ class Scale(Step):
 
 
 class Log(Step):
-    """``log(x + pseudocount)``, natural unless `base` is given. The log of 0 is -inf."""
+    """``log(x + pseudocount)``, natural unless `base` is given. The log of 0 is -inf.
+
+    Examples
+    --------
+    >>> float(window(T.Log(pseudocount=100, base=10), balance=False).min())
+    2.0
+    """
 
     step: Literal["log"] = "log"
     pseudocount: float = 0.0
@@ -120,7 +167,13 @@ class Log(Step):
 
 
 class FillNonFinite(Step):
-    """Replace NaN and both infinities with `value`."""
+    """Replace NaN and both infinities with `value`.
+
+    Examples
+    --------
+    >>> bool(np.isfinite(window(T.Log(), T.FillNonFinite(value=0))).all())
+    True
+    """
 
     step: Literal["fill_non_finite"] = "fill_non_finite"
     value: float = 0.0
@@ -130,6 +183,11 @@ class Coarsegrain(Step):
     """Average over ever larger squares where raw counts are under `cutoff`.
 
     This is cooltools' ``adaptive_coarsegrain``. A rectangle is padded square with NaN.
+
+    Examples
+    --------
+    >>> bool((window(T.Coarsegrain()) == 0).sum() < (window() == 0).sum() / 10)
+    True
     """
 
     step: Literal["coarsegrain"] = "coarsegrain"
@@ -143,7 +201,13 @@ class Coarsegrain(Step):
 
 
 class Interpolate(Step):
-    """Fill NaNs bilinearly, with zeros beyond the edges, as cooltools' ``interp_nan`` does."""
+    """Fill NaNs bilinearly, with zeros beyond the edges, as cooltools' ``interp_nan`` does.
+
+    Examples
+    --------
+    >>> bool(np.isnan(window()).any()), bool(np.isnan(window(T.Interpolate())).any())
+    (True, False)
+    """
 
     step: Literal["interpolate"] = "interpolate"
 
@@ -153,7 +217,13 @@ class Interpolate(Step):
 
 
 class Smooth(Step):
-    """Gaussian smoothing, `sigma` in pixels, as astropy's ``convolve``: NaNs are interpolated."""
+    """Gaussian smoothing, `sigma` in pixels, as astropy's ``convolve``: NaNs are interpolated.
+
+    Examples
+    --------
+    >>> bool(np.nanmax(window(T.Smooth(sigma=2))) < np.nanmax(window()))
+    True
+    """
 
     step: Literal["smooth"] = "smooth"
     sigma: float = Field(default=1.0, ge=0.01, le=32)
@@ -167,6 +237,11 @@ class Pool(Step):
     """The NaN-mean of blocks, over columns and then rows.
 
     Give `factor`, the side of a block, or `size`, the side of the result.
+
+    Examples
+    --------
+    >>> window(T.Pool(factor=4)).shape
+    (125, 125)
     """
 
     step: Literal["pool"] = "pool"
@@ -191,7 +266,13 @@ class Pool(Step):
 
 
 class Resize(Step):
-    """Bilinear resizing with anti-aliasing, as scikit-image's ``resize``. NaNs spread."""
+    """Bilinear resizing with anti-aliasing, as scikit-image's ``resize``. NaNs spread.
+
+    Examples
+    --------
+    >>> window(T.Resize(height=256, width=128)).shape
+    (256, 128)
+    """
 
     step: Literal["resize"] = "resize"
     height: _Size
@@ -203,7 +284,13 @@ class Resize(Step):
 
 
 class Crop(Step):
-    """Drop `margin` pixels from each of the four sides."""
+    """Drop `margin` pixels from each of the four sides.
+
+    Examples
+    --------
+    >>> window(T.Crop(margin=32)).shape
+    (436, 436)
+    """
 
     step: Literal["crop"] = "crop"
     margin: _Count
@@ -215,7 +302,13 @@ class Crop(Step):
 
 
 class Flip(Step):
-    """Reverse both axes, as for the reverse complement, or only one."""
+    """Reverse both axes, as for the reverse complement, or only one.
+
+    Examples
+    --------
+    >>> bool(window(T.Flip(), balance=False)[-1, -1] == window(balance=False)[0, 0])
+    True
+    """
 
     step: Literal["flip"] = "flip"
     axis: Literal["both", "rows", "columns"] = "both"
@@ -226,7 +319,13 @@ class Flip(Step):
 
 
 class UpperTriangle(Step):
-    """The vector ``x[np.triu_indices(n, offset)]``."""
+    """The vector ``x[np.triu_indices(n, offset)]``.
+
+    Examples
+    --------
+    >>> window(T.UpperTriangle(offset=2)).shape
+    (124251,)
+    """
 
     step: Literal["upper_triangle"] = "upper_triangle"
     offset: _Count = 0
@@ -240,7 +339,13 @@ class UpperTriangle(Step):
 
 
 class Band(Step):
-    """The band along the diagonal: ``out[i, k] = x[i, i + offset + k]``, NaN past the window."""
+    """The band along the diagonal: ``out[i, k] = x[i, i + offset + k]``, NaN past the window.
+
+    Examples
+    --------
+    >>> window(T.Band(width=50)).shape
+    (500, 50)
+    """
 
     step: Literal["band"] = "band"
     width: _Size
@@ -255,6 +360,11 @@ class LocalObservedOverExpected(Step):
     """Divide by the window's own mean at each distance, in bins that grow by `ratio`.
 
     This is cooltools' ``numutils.observed_over_expected(x, ~isnan(x))``.
+
+    Examples
+    --------
+    >>> round(float(np.nanmean(window(T.LocalObservedOverExpected()).diagonal(5))), 3)
+    1.0
     """
 
     step: Literal["local_observed_over_expected"] = "local_observed_over_expected"
@@ -283,6 +393,11 @@ class ObservedOverExpected(Step):
         Your own values by distance in bins, used on every chromosome; NaN beyond their end.
     blocks, resolution
         Your own table and its bin size, as `from_table` sets them.
+
+    Examples
+    --------
+    >>> round(float(np.nanmean(window(T.ObservedOverExpected()).diagonal(5))))
+    1
     """
 
     step: Literal["observed_over_expected"] = "observed_over_expected"
