@@ -8,7 +8,7 @@ from hicserve import _compat, errors, transforms
 from hicserve._client.client import Client
 from hicserve._client.launch import launch
 from hicserve._genome.regions import Region, RegionPair
-from hicserve._region_files import read_regions
+from hicserve._tables.read import read_regions
 from hicserve._training.dataset import ContactDataset
 from hicserve._training.loader import Batch, Loader
 from hicserve._training.samplers import BandTiles, RandomWindows, TiledWindows

@@ -32,6 +32,7 @@ def test_a_region_is_refused_or_survives_a_round_trip(text):
     assert chromosomes.locate(str(found[1])) == found
 
 
+@pytest.mark.filterwarnings("ignore:.*is not UTF-8")
 @settings(max_examples=400)
 @given(noise=st.one_of(NOISE.map(str.encode), st.binary(max_size=30)), place=st.integers(0, 40))
 def test_a_bed_file_is_refused_or_keeps_its_untouched_lines(tmp_path, noise, place):

@@ -1,13 +1,22 @@
 """The sample sheet: names, paths and metadata."""
 
+import functools
+import logging
 import os
+import re
 from pathlib import Path
 from typing import NamedTuple
 
 from hicserve._messages import quote
-from hicserve._tables import read_lines, split_line
+from hicserve._tables.cells import Grammar, read_header, read_table, split_line
+from hicserve._tables.text import Text, read_text
 from hicserve.errors import TableError
 from hicserve.workers.protocol.files import is_remote
+
+logger = logging.getLogger("hicserve")
+
+_MAP = re.compile(r"\S+\.([ms]?cool|hic|h5|hdf5)(::\S+)?", re.IGNORECASE)
+_SHEET = Grammar("#", is_row=lambda cells: len(cells) > 1 and any(map(_MAP.fullmatch, cells)))
 
 
 class SheetRow(NamedTuple):
@@ -18,24 +27,25 @@ class SheetRow(NamedTuple):
 
 def read_sheet(path: Path) -> list[SheetRow]:
     """The rows below the header. Relative paths start from the sheet's folder."""
-    lines = iter(read_lines(path))
-    header, delimiter = next(filter(None, (_as_header(line) for _, line in lines)), ([], ""))
-    if not header:
-        raise TableError(f"{path} has no header with the columns 'name' and 'path'. Add one.")
+    text = read_text(path)
+    for warning in text.encoding_warnings():
+        _log_once(warning, hash(text.content))
+    top, delimiter = _find_header(text)
+    header, first = read_header(text, top, delimiter, _SHEET)
     keys = [cell.lower() if cell.lower() in ("name", "path") else cell for cell in header]
+    if keys.count("name") > 1 or keys.count("path") > 1:
+        raise TableError(f"{path}, line {top + 1} repeats 'name' or 'path'. Rename one column.")
+    table = read_table(text, first, delimiter, _SHEET)
+    table.refuse_cells_beyond(len(keys), delimiter)
     rows: dict[str, SheetRow] = {}
-    for number, line in lines:
-        while line.count('"') % 2 and (rest := next(lines, None)):  # a cell with a line break
-            line = f"{line} {rest[1]}"
-        cells = split_line(line, delimiter)
-        if line.lstrip().startswith("#") or cells == header:
+    for index, cells in enumerate(table.rows()):
+        place = table.place(index)
+        if cells == header:
             continue
-        place = f"{path}, line {number}"
-        if len(cells) > len(keys):
-            raise TableError(f"{place} has more cells than the header. Quote any {delimiter!r}.")
         values = {key: cell for key, cell in zip(keys, cells, strict=False) if key and cell}
         name, uri = values.pop("name", ""), values.pop("path", "")
         if not name or not uri:
+            line = text.lines[table.numbers[index] - 1]
             raise TableError(f"{place} needs both a name and a path: {quote(line)}.")
         if name in rows:
             raise TableError(f"{place} repeats the name {quote(name)}. Rename one.")
@@ -45,9 +55,17 @@ def read_sheet(path: Path) -> list[SheetRow]:
     return list(rows.values())
 
 
-def _as_header(line: str) -> tuple[list[str], str] | None:
-    for delimiter in "\t,;|":
-        cells = split_line(line.lstrip("# "), delimiter)
-        if {"name", "path"} <= {cell.lower() for cell in cells}:
-            return cells, delimiter
-    return None
+def _find_header(text: Text) -> tuple[int, str]:
+    """The header's index among the lines, and its delimiter."""
+    for index, line in enumerate(text.lines):
+        for delimiter in "\t,;|":
+            cells = split_line(line.lstrip("# "), delimiter)
+            if {"name", "path"} <= {cell.lower() for cell in cells}:
+                return index, delimiter
+    raise TableError(f"{text.name} has no header with the columns 'name' and 'path'. Add one.")
+
+
+@functools.lru_cache(maxsize=256)
+def _log_once(message: str, version: int) -> None:
+    """Every scan reads the sheet again, so a warning is repeated only for a new `version`."""
+    logger.warning("%s", message)

@@ -21,7 +21,8 @@ from hicserve._cli.flags import flags_from, given
 from hicserve._client.arguments import as_window_queries
 from hicserve._client.client import Client
 from hicserve._client.launch import launch
-from hicserve._region_files import read_regions
+from hicserve._tables.names import parse_columns
+from hicserve._tables.read import read_regions
 from hicserve._version import __version__
 from hicserve._wire.options import Options, options_to_json
 from hicserve.app.settings import Settings, load_settings
@@ -151,6 +152,13 @@ def export(
     out: Annotated[Path, typer.Option(help="A file ending in .npy, or a folder ending in .zarr.")],
     samples: Annotated[str | None, typer.Option(help="Names, with commas. Default: all.")] = None,
     split: Annotated[str | None, typer.Option(help="Only the regions with this label.")] = None,
+    columns: Annotated[
+        str | None,
+        typer.Option(help="Like chrom=seq,start=from,end=to, or in order, like ,chrom,start,end."),
+    ] = None,
+    one_based: Annotated[
+        bool | None, typer.Option("--one-based/--zero-based", help="How the starts count.")
+    ] = None,
     scheduler: Annotated[str | None, typer.Option(help="Fetch on this Dask cluster.")] = None,
     raw: Raw = False,
     force: Force = False,
@@ -160,7 +168,9 @@ def export(
     """Write (regions, samples, H, W) to an array. Run it again to resume a Zarr export."""
     options = _options(flags, raw)
     outputs.check(out, (".npy", ".zarr"), force)
-    queries = as_window_queries(read_regions(regions, split))
+    queries = as_window_queries(
+        read_regions(regions, split, columns=parse_columns(columns), one_based=one_based)
+    )
     with _connect(source, token) as client:
         names = [name.strip() for name in samples.split(",")] if samples else client.samples()
         export_grid(client, names, queries, options, out, scheduler, force)

@@ -4,9 +4,9 @@ import os
 from collections.abc import Iterable
 from typing import Any, TypeAlias
 
-from hicserve._genome.regions import Region, RegionLike, WindowQuery, as_window_query
+from hicserve._genome.regions import Point, Region, RegionLike, WindowQuery, as_window_query
 from hicserve._messages import quote
-from hicserve._region_files import read_regions
+from hicserve._tables.read import read_regions
 from hicserve.errors import InvalidRequestError, RegionError
 
 Samples: TypeAlias = str | Iterable[str]
@@ -21,7 +21,8 @@ def as_names(samples: Samples) -> list[str]:
     return names
 
 
-def as_window_queries(regions: Any) -> list[WindowQuery]:
+def as_window_queries(regions: Any, *, points: bool = False) -> list[WindowQuery]:
+    """With `points`, a table's point stands for the base that starts there."""
     if isinstance(regions, os.PathLike) or hasattr(regions, "itertuples"):
         regions = read_regions(regions)
     if isinstance(regions, str | Region):
@@ -32,9 +33,17 @@ def as_window_queries(regions: Any) -> list[WindowQuery]:
     queries = []
     for index, region in enumerate(regions):
         try:
-            queries.append(as_window_query(region))
+            queries.append(as_window_query(_widened(region) if points else region))
         except RegionError as error:
             raise RegionError(f"regions[{index}]: {error}") from None
     if not queries:
         raise RegionError("There are no regions. Give one or more.")
     return queries
+
+
+def _widened(value: Any) -> Any:
+    if isinstance(value, list | tuple) and len(value) == 2:
+        return tuple(map(_widened, value))
+    if isinstance(value, Point) and value.start == value.end:
+        return Region(value.chrom, value.start, value.start + 1, value.strand)
+    return value

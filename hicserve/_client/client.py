@@ -281,7 +281,9 @@ class Client:
         """
         body = {
             "sample": sample,
-            "features": [window_to_json(query) for query in as_window_queries(features)],
+            "features": [
+                window_to_json(query) for query in as_window_queries(features, points=True)
+            ],
             "flank": str(flank),
             "by_strand": by_strand,
             "over_expected": over_expected,

@@ -55,6 +55,16 @@ def _refuse_change(region: Region, name: str, value: object) -> None:
 Region.__setattr__ = _refuse_change  # type: ignore[method-assign, assignment]
 
 
+class Point(Region):
+    """A table's row whose start equals its end. A pile-up can centre on it; it has no matrix."""
+
+    __slots__ = ()
+
+    def __post_init__(self) -> None:
+        if self.start != self.end:  # widened with dataclasses.replace
+            super().__post_init__()
+
+
 class RegionPair(NamedTuple):
     """A rectangle of the contact map.
 
@@ -101,6 +111,8 @@ def split_region(text: str) -> tuple[str, int, int | None]:
 
 def as_region_query(value: object) -> RegionQuery:
     """One region, from any of its forms."""
+    if isinstance(value, Point):
+        return Region(value.chrom, value.start, value.end, value.strand)  # raises, unless widened
     if isinstance(value, str | Region):
         return value
     if not isinstance(value, list | tuple) or len(value) not in (3, 4):

@@ -14,7 +14,6 @@ import pytest
 import hicserve
 from hicserve import HicserveWarning, errors
 from hicserve import transforms as T
-from hicserve.app.catalog.sheet import read_sheet
 from tests import coolers
 from tests.coolers import small_tables, write
 from tests.servers import cli, eventually, request, workers
@@ -75,35 +74,6 @@ def test_names(source, tmp_path):
         for outside in (str(source), "../nested.h5", "link::/", f"file://{source}", "nested/../.."):
             with pytest.raises(errors.UnknownSampleError):
                 client.fetch(outside, "chr1")
-
-
-@pytest.mark.parametrize(
-    "text",
-    [
-        "name\tpath\ttissue\nfoie é\tmaps/x.cool\tliver, left\n",
-        '\ufeffMy samples,,\r\n,,\r\nName , Path,tissue\r\nfoie é,maps/x.cool,"liver, left"\r\n',
-        "sep=;\ntissue;path;name\nliver, left;maps/x.cool;foie é\n".encode("cp1252"),
-    ],
-)
-def test_sheets_as_spreadsheets_save_them(tmp_path, text):
-    (tmp_path / "s.csv").write_bytes(text if isinstance(text, bytes) else text.encode())
-    assert read_sheet(tmp_path / "s.csv") == [
-        ("foie é", f"{tmp_path}/maps/x.cool", {"tissue": "liver, left"})
-    ]
-
-
-@pytest.mark.parametrize(
-    ("text", "words"),
-    [
-        ("a,b\n", "no header"),
-        ("name,path\na,x\na,y\n", "line 3 repeats"),
-        ("name,path\na\n", "line 2"),
-    ],
-)
-def test_bad_sheets(tmp_path, text, words):
-    (tmp_path / "s.csv").write_text(text)
-    with pytest.raises(errors.TableError, match=words):
-        read_sheet(tmp_path / "s.csv")
 
 
 def test_a_sheet_names_files_and_ls_shows_them(source, tmp_path):

@@ -1,11 +1,14 @@
 """Region tables, as people save them."""
 
+import gc
 import gzip
+import pickle
 
+import numpy as np
 import pandas as pd
 import pytest
 
-from hicserve import Region, RegionPair, errors, read_regions
+from hicserve import HicserveWarning, Region, RegionPair, errors, read_regions
 
 A, B, C = (
     Region("chr1", 0, 1_000_000),
@@ -32,18 +35,11 @@ VARIANTS = {
     "thousands": lambda text: text.replace("1000000", "1,000,000").replace("2500000", "2 500 000"),
     "decimals": lambda text: text.replace("\t", ";").replace(";20;500", ";20,0;500.0"),
     "utf-16": lambda text: text.encode("utf-16"),
+    "joined files": lambda text: "\ufeffa\tb\tc\n" + text.replace("\n", "\n\ufeffa\tb\tc\n", 1),
+    "cp1252 title": lambda text: f"Fenêtres\n{text}".encode("cp1252"),
+    "a title with a chromosome": lambda text: "chr1 and others\n" + text.replace("\t", " "),
     "gzipped": lambda text: gzip.compress(text.encode()),
 }
-
-
-@pytest.fixture
-def read(tmp_path):
-    def read_text(content, **options):
-        path = tmp_path / "regions.bed"
-        path.write_bytes(content if isinstance(content, bytes) else content.encode())
-        return read_regions(path, **options)
-
-    return read_text
 
 
 @pytest.mark.parametrize("variant", VARIANTS)
@@ -92,6 +88,28 @@ def test_dataframes():
         (BED + "Total\t20\t900\n", "line 4.*no chromosome"),
         (BEDPE + "chr1\t0\t5\n", "line 3"),
         ("chr1\t0\t5\tp\t0\t+\nchr1\t0\t5\tp\t0\tup\n", "line 2.*strand"),
+        ("chr1, 1,500, 2,500\n", "line 1.*thousands"),
+        ("chr1:100-200,000 a\n", "line 1.*thousands"),
+        ("chrom,start,end\nchr1,1,500,2,500\n", "line 2 has more cells"),
+        ("7\tnan\tnan\n" + BED, "line 1"),
+        ("chr1\t\t\ttrain\n" + BED, "line 1"),
+        (BED + "#N/A\t0\t5\n", "line 4.*no chromosome"),
+        (BED + "# remark\n\nchr1\t-1\t5\n", "line 6.*negative"),
+        (BED + "chr1\t1_0\t50\n", "line 4.*whole"),
+        (BED + "chr1\t\t50\n", "line 4.*whole"),
+        (BED + f"chr1\t0\t{2**64 + 5}\n", "line 4.*beyond any genome"),
+        (BED + f"chr1\t{2**64 + 5}\t{2**64 + 5}\n", "line 4.*beyond any genome"),
+        (BED + "chr1\t0\t9e30\n", "line 4.*beyond any genome"),
+        ("chr1:0-5\nchr1:7-\n", "line 2.*an end"),
+        ("chr1\nchr1:0-5\n", "line 1"),
+        ("peak1\t4\t100\t200\npeak2\t4\t300\t400\n", "row numbers or names"),
+        ("seq\tbin\tleft\tright\nchr1\t11\t100\t200\n", r"'seq\\tbin\\tleft\\tright' is not under"),
+        ("id\tseq\tfrom\tto\np\tchr1\t1\t5\n", r"line 1 is 'id\\tseq\\tfrom\\tto'.*columns="),
+        ("chr1\ts\tgene\t0\t5\t.\t+\t.\tx\n", "line 1 starts at 0"),
+        ('chr1\t0\t5\t"\nchr1\t5\t9\t"\n', "line 1: a quote"),
+        ("chrom\tstart\tend\n", "no lines"),
+        (gzip.compress(BED.encode(), mtime=0)[:-9], "damaged"),
+        (BED.encode("utf-16")[:-1], "damaged"),
         ("# nothing\n", "no lines"),
         (b"PK\x03\x04\x00\x00x", "not text"),
     ],
@@ -104,3 +122,43 @@ def test_ambiguous_lines_are_errors_with_their_number(read, content, words):
 def test_an_unknown_split_lists_those_there_are(read):
     with pytest.raises(errors.TableError, match="test, train"):
         read(BED, split="valid")
+
+
+def test_a_split_that_is_spelt_two_ways(read):
+    for other in ("Train", "train.", "\uff54rain"):
+        content = BED.replace("train", other, 1)
+        with pytest.raises(errors.TableError, match=f"both 'train' and '{other}'"):
+            read(content, split="train")
+        assert read(content, split=["train", other]) == [A, C]
+        assert read(content, split="test") == [B]
+    accents = BED.replace("train", "e\u0301", 1).replace("train", "é")
+    assert read(accents, split="é") == [A, C]
+
+
+def test_quotes_and_long_cells_lose_no_row(read):
+    assert read('chrom,note,start,end\nchr1,"a\n\n# b, c",0,1e6\nchrX,d,20,500\n') == [A, C]
+    assert read(BED.replace("test", '"test')) == [A, B, C]
+    assert read(BED.replace("test", "ACGT" * 50_000)) == [A, B, C]
+
+
+def test_a_guessed_encoding_is_a_warning_where_it_touches_the_result(read):
+    content = BED.replace("test", "été").encode("cp1252")
+    assert read(content) == [A, B, C]
+    with pytest.warns(HicserveWarning, match="not UTF-8") as caught:
+        assert read(content, split="été") == [B]
+    assert caught[0].filename.endswith("conftest.py")
+
+
+@pytest.mark.parametrize("delimiter", ["\t", ",", " "])
+def test_long_ragged_files_give_what_the_constructor_does(read, delimiter):
+    random = np.random.default_rng(0)
+    starts = random.integers(1000, 2**33, 1024).tolist()
+    rows = [(f"chr{k % 7}", start, start + k + 1) for k, start in enumerate(starts)]
+    lines = [delimiter.join([*map(str, row), *"ab"[: k // 300 % 3]]) for k, row in enumerate(rows)]
+    regions = read("\n".join(lines))
+    assert regions == pickle.loads(pickle.dumps(regions)) == [Region(*row) for row in rows]
+    assert {type(region.start) for region in regions} == {int}
+    assert read("\n".join(lines), split="a") == regions[300:900]
+    with pytest.raises(errors.TableError, match="line 1025"):
+        read("\n".join([*lines, delimiter.join(["chr1", "9000", "5000"])]))
+    assert gc.isenabled()

@@ -1,0 +1,104 @@
+"""Sample sheets, as people save them."""
+
+import gzip
+import shutil
+
+import pytest
+
+import hicserve
+from hicserve import errors
+from hicserve.app.catalog.sheet import read_sheet
+from tests.coolers import small_tables, write
+from tests.servers import script
+from tests.tables import CASES
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "name\tpath\ttissue\nfoie é\tmaps/x.cool\tliver, left\n",
+        '\ufeffMy samples,,\r\n,,\r\nName , Path,tissue\r\nfoie é,maps/x.cool,"liver, left"\r\n',
+        "sep=;\ntissue;path;name\nliver, left;maps/x.cool;foie é\n".encode("cp1252"),
+    ],
+)
+def test_sheets_as_spreadsheets_save_them(tmp_path, text):
+    (tmp_path / "s.csv").write_bytes(text if isinstance(text, bytes) else text.encode())
+    assert read_sheet(tmp_path / "s.csv") == [
+        ("foie é", f"{tmp_path}/maps/x.cool", {"tissue": "liver, left"})
+    ]
+
+
+@pytest.mark.parametrize(
+    ("text", "words"),
+    [
+        ("a,b\n", "no header"),
+        ("name,path\na,x\na,y\n", "line 3 repeats"),
+        ("name,path\na\n", "line 2"),
+        ("name,path\na,x,y\n", "line 2 has more cells"),
+        ("name,path,Path\na,x,y\n", "line 1 repeats"),
+        ('name,path,note\na,x,"1\n2"\nb\n', "line 4 needs"),
+        ('name,path,note\na,a.cool,"\nb,b.cool,"\n', "line 2: a quote"),
+        ('name,path,note\n"a",a.cool,"open\nb,b.cool,\n', "line 2: a quote"),
+        ("", "empty"),
+    ],
+)
+def test_bad_sheets(tmp_path, text, words):
+    (tmp_path / "s.csv").write_text(text)
+    with pytest.raises(errors.TableError, match=words):
+        read_sheet(tmp_path / "s.csv")
+
+
+@pytest.mark.parametrize("name", ["sheet_quote_remark.tsv", "sheet_quote.tsv"])
+def test_a_stray_quote_loses_no_row(name):
+    assert [row.name for row in read_sheet(CASES / name)] == ["one", "two", "three"]
+
+
+def test_a_later_quote_does_not_close_a_stray_one(tmp_path):
+    (tmp_path / "s.csv").write_text('name,path,note\na,x,"fresh\nb,y,4" plates\nc,z,"1, 2"\n')
+    notes = [row.metadata["note"] for row in read_sheet(tmp_path / "s.csv")]
+    assert notes == ["fresh", '4" plates', "1, 2"]
+
+
+def test_a_quoted_cell_may_hold_line_breaks(tmp_path):
+    (tmp_path / "s.csv").write_text(
+        'name,path,"my\nnote"\na,x,"left, upper, lobe\r\n\r\n#2 ""new""\n" \n# remark\ntrack,y,z\n'
+    )
+    assert [(row.name, row.metadata) for row in read_sheet(tmp_path / "s.csv")] == [
+        ("a", {"my note": 'left, upper, lobe #2 "new"'}),
+        ("track", {"my note": "z"}),
+    ]
+
+
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16", "utf-16-be", "cp1252"])
+def test_short_sheets_are_decoded_rightly(tmp_path, caplog, encoding):
+    """Statistical detectors misread several of these."""
+    names = ["é", "Müller", "µM", "5 °C", "señal", "€5", "São", "Øst", "±", "ß", "œil", "a\u2013b"]
+    mark = "\ufeff" if encoding == "utf-16-be" else ""
+    for name in names:
+        data = f"{mark}name,path\n{name},x.cool\n".encode(encoding)
+        for content in (data, gzip.compress(data)):
+            (tmp_path / "s.csv").write_bytes(content)
+            assert read_sheet(tmp_path / "s.csv")[0].name == name
+    assert caplog.text.count("not UTF-8") == (len(names) if encoding == "cp1252" else 0)
+
+
+def test_launch_says_once_that_an_encoding_is_a_guess(tmp_path, capfd):
+    for folder in ("cases", "real"):
+        (tmp_path / folder).mkdir()
+    write(tmp_path / "real" / "yeast.10kb.cool", *small_tables())
+    sheet = shutil.copy(CASES / "sheet_cp1251.csv", tmp_path / "cases")
+    with hicserve.launch(sheet, workers=1) as client:
+        assert len(client.samples()) == 1
+    assert capfd.readouterr().err.count("is not UTF-8. Its encoding is a guess") == 1
+
+
+def test_reading_tables_loads_no_pandas():
+    code = f"""
+import sys, pathlib, hicserve
+from hicserve.app.sheet import read_sheet
+print("bs4" in sys.modules)
+read_sheet(pathlib.Path({str(CASES / "sheet_quote.tsv")!r}))
+hicserve.read_regions({str(CASES / "genes.gtf")!r})
+print("pandas" in sys.modules)
+"""
+    assert script(code).split() == ["False", "False"]
