@@ -59,7 +59,7 @@ class Router:
         All views have the same steps, and without steps all windows have one shape.
         """
         prepare = self._prepare if views[0].steps else self._prepare_plain
-        deals, packed = zip(*map(prepare, views), strict=True)
+        deals, packed = zip(*[prepare(view) for view in views], strict=True)
         if self._is_for_all(views[0], windows):
             whole = (dict(enumerate(packed)), view_of.tolist(), [*offsets], windows.table.tobytes())
             for worker in range(self._workers):

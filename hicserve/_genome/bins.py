@@ -52,7 +52,7 @@ class Bins:
         size = self.resolution
         if self.edges is None:
             first = self.limits[0].take(chroms)
-            return first + start // size, first - end // -size
+            return first + start // size, first - -end // size
         chroms, start, end = map(np.asarray, (chroms, start, end))
         lo, hi = np.empty_like(start), np.empty_like(end)
         for chrom in np.unique(chroms):

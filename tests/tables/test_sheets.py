@@ -95,7 +95,7 @@ def test_launch_says_once_that_an_encoding_is_a_guess(tmp_path, capfd):
 def test_reading_tables_loads_no_pandas():
     code = f"""
 import sys, pathlib, hicserve
-from hicserve.app.sheet import read_sheet
+from hicserve.app.catalog.sheet import read_sheet
 print("bs4" in sys.modules)
 read_sheet(pathlib.Path({str(CASES / "sheet_quote.tsv")!r}))
 hicserve.read_regions({str(CASES / "genes.gtf")!r})
