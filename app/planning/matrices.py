@@ -51,9 +51,13 @@ def plan_batch(request: BatchRequest, named: dict[str, Source], limits: Limits) 
         queries = [(item.region, item.region2) for item in request.items]
         windows, used = _locate_items([named[i.sample] for i in request.items], queries, request)
         leading, distinct = (len(queries),), windows
+        if request.keys:
+            windows.keys[:] = request.keys
     else:
         names, queries = request.samples or [], request.regions or []
         table, starts = _locate_in_each(sources, queries, request)
+        if request.keys:
+            Windows(table).keys[:] = request.keys * (len(table) // len(queries))
         distinct = Windows(table[: len(queries)])
         used = coordinates(sources[0].bins, distinct)
         chosen, by_sample = tuple(map(number.__getitem__, names)), request.order == "samples"

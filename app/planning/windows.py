@@ -72,7 +72,7 @@ def coordinates(bins: Bins, windows: Windows) -> list[Coordinates]:
             start, end = map(int, bins.span(chrom, lo, lo + count))
         return names[chrom], start, end, "+-"[flip]
 
-    return [side(*row[0::2]) + side(*row[1::2]) for row in windows.table.tolist()]
+    return [side(*row[0:12:2]) + side(*row[1::2]) for row in windows.table.tolist()]
 
 
 def _explain(bins: Bins, query: RegionQuery, count: int | None, pad: bool) -> RegionError:

@@ -8,6 +8,8 @@ from hicserve._genome.region_fields import RegionField, WindowField
 from hicserve._wire.options import BasePairs, Options
 from hicserve.errors import InvalidRequestError
 
+_Key = Annotated[int, Field(ge=0, lt=2**63)]
+
 
 class MatrixRequest(Options):
     """One window of one sample."""
@@ -49,6 +51,11 @@ class BatchRequest(Options):
     order: Literal["samples", "regions"] = Field(
         default="samples", description="Which of the two is the first axis."
     )
+    keys: Annotated[list[_Key], Field(fail_fast=True)] | None = Field(
+        default=None,
+        description="A random number for each region or item, from which the server draws what "
+        "varies from example to example.",
+    )
     dry_run: bool = Field(
         default=False, description="Check the request and give its manifest, reading no pixel."
     )
@@ -58,6 +65,8 @@ class BatchRequest(Options):
         given = (self.samples is not None, self.regions is not None, self.items is not None)
         if given not in ((True, True, False), (False, False, True)):
             raise InvalidRequestError("A batch has both 'samples' and 'regions', or only 'items'.")
+        if self.keys is not None and len(self.keys) != len(self.regions or self.items or ()):
+            raise InvalidRequestError("'keys' has one number for each region or item.")
         return self
 
 

@@ -30,6 +30,7 @@ class Window(NamedTuple):
     column_chrom: int
     flip_rows: int
     flip_columns: int
+    key: int = 0  # the random number of its training example
 
     @property
     def inside(self) -> Rect:
@@ -49,7 +50,7 @@ class Window(NamedTuple):
 class Windows:
     """Many windows, as a table whose columns are the fields of `Window`.
 
-    Each property is (windows, 2): the rows' value, then the columns'.
+    Each property but `keys` is (windows, 2): the rows' value, then the columns'.
     """
 
     __slots__ = ("table",)
@@ -64,7 +65,7 @@ class Windows:
         Without `limits`, none overhangs.
         """
         inside = (lo, hi) if limits is None else np.clip((lo, hi), limits[0], limits[1])
-        return cls(np.concatenate((lo, hi - lo, *inside, chroms, flips), axis=1))
+        return cls(np.concatenate((lo, hi - lo, *inside, chroms, flips, lo[:, :1] * 0), axis=1))
 
     first = property(lambda self: self.table[:, 0:2])
     size = property(lambda self: self.table[:, 2:4])
@@ -72,6 +73,7 @@ class Windows:
     inside_end = property(lambda self: self.table[:, 6:8])
     chroms = property(lambda self: self.table[:, 8:10])
     flips = property(lambda self: self.table[:, 10:12])
+    keys = property(lambda self: self.table[:, 12])
 
     def __len__(self) -> int:
         return len(self.table)
@@ -86,7 +88,7 @@ class Windows:
         return np.asarray((self.inside_end - self.inside_first != self.size).any(axis=1))
 
     def are_on_diagonal(self) -> Array:
-        return np.asarray((self.table[:, 0::2] == self.table[:, 1::2]).all(axis=1))
+        return np.asarray((self.table[:, 0:12:2] == self.table[:, 1::2]).all(axis=1))
 
     def stored_rows(self, symmetric: Array | bool) -> tuple[Ints, Ints]:
         """`stored_rows` for each."""
