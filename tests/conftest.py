@@ -72,6 +72,16 @@ def client(maps, demo):
         yield launched
 
 
+@pytest.fixture(scope="module")
+def cluster():
+    """Dask in two processes."""
+    import distributed
+
+    options = {"dashboard_address": None, "host": "127.0.0.1"}
+    with distributed.LocalCluster(n_workers=2, threads_per_worker=1, **options) as started:
+        yield started
+
+
 @pytest.fixture(scope="session")
 def shared():
     if not servers.SHARED.is_dir():

@@ -11,6 +11,7 @@ import h5py
 import numpy as np
 import pytest
 
+from hicserve import _limits
 from tests import coolers, nginx
 from tests.servers import Served, connect, run, script
 
@@ -176,3 +177,32 @@ def test_unlike_processors_share_no_file_of_compiled_kernels(tmp_path):
     generic, native = files("generic"), files("")
     assert generic
     assert generic.isdisjoint(native)
+
+
+@pytest.mark.parametrize(
+    ("membership", "files"),
+    [
+        (
+            "0::/job/step",
+            {
+                "job/cpu.max": "50000 100000",
+                "job/step/cpu.max": "max 100000",
+                "job/memory.max": "1000",
+            },
+        ),
+        (
+            "3:cpu,cpuacct:/job\n2:memory:/job",
+            {
+                "cpu,cpuacct/job/cpu.cfs_quota_us": "100000",
+                "cpu,cpuacct/job/cpu.cfs_period_us": "100000",
+                "memory/job/memory.limit_in_bytes": "1000",
+            },
+        ),
+    ],
+)
+def test_defaults_follow_the_cgroup(tmp_path, membership, files):
+    for name, text in (files | {"membership": membership}).items():
+        (tmp_path / name).parent.mkdir(parents=True, exist_ok=True)
+        (tmp_path / name).write_text(text)
+    assert _limits.cpu_count(tmp_path, tmp_path / "membership") == 1
+    assert _limits.memory_limit(tmp_path, tmp_path / "membership") == 1000

@@ -15,7 +15,6 @@ import pytest
 import hicserve
 from hicserve import errors
 from tests.servers import (
-    ROOT,
     environment_for,
     eventually,
     front_end,
@@ -94,11 +93,6 @@ def test_forked_children_get_their_own_replies_and_keep_inherited_results(client
         print([os.waitpid(pid, 0)[1] for pid in children])
     """
     assert script(code, env=environment_for(client)) == "[0, 0, 0, 0]\n"
-
-
-def test_the_loop_that_used_to_hang_ends(demo):
-    printed = run(sys.executable, ROOT / "examples" / "fork_pool.py").stdout
-    assert printed.splitlines() == [f"epoch {epoch}: (8, 500, 500)" for epoch in range(3)]
 
 
 def test_2000_results_outlive_the_server_under_a_low_descriptor_limit(maps):
@@ -219,3 +213,16 @@ def test_each_process_loads_only_its_own_libraries(client):
     modules = json.loads(script("import sys, json, hicserve; print(json.dumps(list(sys.modules)))"))
     heavy = {"h5py", "cooler", "hictkpy", "numba", "torch", "fastapi", "pandas", "scipy", "dask"}
     assert not heavy & set(modules)
+
+
+def test_summaries_are_readable_and_escaped(client):
+    info = client.info("wildtype")
+    assert "4000, 16000, 64000" in repr(info)
+    assert "&lt;b&gt;" in info.model_copy(update={"assembly": "<b>"})._repr_html_()
+    assert "cohesin_depleted" in client._repr_html_()
+    assert client.token not in repr(client) + client._repr_html_()
+
+
+def test_a_path_is_no_url():
+    with pytest.raises(errors.InvalidRequestError, match="launch"):
+        hicserve.Client("maps/")

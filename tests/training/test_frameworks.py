@@ -3,7 +3,6 @@
 import itertools
 import json
 import os
-import re
 import sys
 import textwrap
 
@@ -21,13 +20,12 @@ from hicserve import ContactDataset, Loader, RandomWindows
 from tests import coolers
 from tests.nginx import free_port
 from tests.servers import ROOT, environment_for, run
+from tests.training.ranks import LOOPBACK
 
 pytestmark = [
     pytest.mark.filterwarnings("ignore::lightning.fabric.utilities.warnings.PossibleUserWarning"),
     pytest.mark.filterwarnings("error:Trying to infer the `batch_size`"),
 ]
-
-LOOPBACK = {"GLOO_SOCKET_IFNAME": "lo", "MASTER_ADDR": "127.0.0.1"}
 WINDOWS = RandomWindows(coolers.CHROMSIZES, 300, 10, count=12)
 QUIET = {"logger": False, "enable_progress_bar": False, "enable_model_summary": False}
 
@@ -258,23 +256,3 @@ def test_loaders_built_before_the_group_give_two_ranks_disjoint_shares(client, e
     for name, (number, expected) in itertools.product(ranks[0], enumerate(epochs)):
         shares = [found[name][6 * number : 6 * number + 6] for found in ranks]
         assert sorted(shares[0] + shares[1]) == sorted(expected), (name, number)
-
-
-@pytest.mark.timeout(400)
-def test_the_lightning_example_resumes_to_the_same_weights(maps, tmp_path):
-    def train(name, *flags):
-        example = ROOT / "examples" / "lightning.py"
-        flags = [maps / "a.cool", f"--checkpoint={name}", *flags]
-        done = run(
-            sys.executable, example, *flags, cwd=tmp_path, env=os.environ | LOOPBACK, timeout=130
-        )
-        return torch.load(tmp_path / name), re.findall(r"epoch \d.* at (\S+)", done.stdout)
-
-    straight, regions = train("a.ckpt")
-    assert len(set(regions)) == 3
-    halfway, early = train("b.ckpt", "--stop-after=8")
-    (state,) = halfway["loops"]["fit_loop"]["state_dict"]["combined_loader"]
-    assert (state["epoch"], state["batch"], state["world_size"]) == (1, 2, 2)
-    resumed, late = train("b.ckpt")
-    assert early + late == regions
-    torch.testing.assert_close(resumed["state_dict"], straight["state_dict"], rtol=0, atol=0)

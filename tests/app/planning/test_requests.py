@@ -1,14 +1,11 @@
-"""Regions as people write them, and the errors for bad requests."""
+"""The bins that a request gets, and the errors for bad ones."""
 
 import json
 import pickle
 
-import numpy as np
 import pytest
 
-import hicserve
 from hicserve import errors
-from hicserve._wire.options import OptionArguments, Options
 from tests.servers import request
 
 
@@ -27,12 +24,6 @@ def test_the_reply_says_which_bins_were_used(client, region, used):
     manifest = json.loads(reply.headers["hicserve-manifest"])
     assert manifest["windows"][0][:3] == used
     assert manifest["samples"]["wildtype"]["divisive_weights"] is False
-
-
-def test_forms_of_a_region_are_equal(client):
-    expected = client.fetch("a", "chrM")
-    for region in ["MT", "m:0-", ("chrM", None, None), ["chrM", np.int64(0), "415"]]:
-        np.testing.assert_array_equal(client.fetch("a.cool", region), expected)
 
 
 BAD = [
@@ -87,45 +78,3 @@ def test_unequal_shapes_point_to_bins(client):
     with pytest.raises(errors.ShapeError, match=r"regions\[1\].*\(11, 11\).*bins="):
         client.fetch_batch("a", regions)
     assert client.fetch_batch("a", regions, bins=10).shape == (1, 2, 10, 10)
-
-
-@pytest.mark.parametrize(
-    "body",
-    [
-        b"",
-        b"[]",
-        b"{",
-        b"\xff",
-        {},
-        {"samples": ["a"]},
-        {"samples": [], "regions": []},
-        {"items": [3]},
-    ],
-)
-def test_malformed_bodies_are_refused(client, body):
-    assert request(client, "/v1/batch", body).json["code"] == "invalid_request"
-
-
-def test_a_repeated_parameter_is_not_silently_dropped(client):
-    assert "twice" in request(client, "/v1/matrix", sample=["a", "b"], region="chrM").json["detail"]
-
-
-def test_unknown_routes_are_problems_too(client):
-    assert request(client, "/v2").json["code"] == "unknown_route"
-
-
-def test_typed_keyword_arguments_match_the_options():
-    assert set(OptionArguments.__annotations__) == set(Options.model_fields)
-
-
-def test_summaries_are_readable_and_escaped(client):
-    info = client.info("wildtype")
-    assert "4000, 16000, 64000" in repr(info)
-    assert "&lt;b&gt;" in info.model_copy(update={"assembly": "<b>"})._repr_html_()
-    assert "cohesin_depleted" in client._repr_html_()
-    assert client.token not in repr(client) + client._repr_html_()
-
-
-def test_a_path_is_no_url():
-    with pytest.raises(errors.InvalidRequestError, match="launch"):
-        hicserve.Client("maps/")

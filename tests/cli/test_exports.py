@@ -1,4 +1,4 @@
-"""Replicas behind nginx, Dask, exports, and files written by the command line."""
+"""Exports to npy and Zarr."""
 
 import contextlib
 import json
@@ -7,80 +7,15 @@ import subprocess
 import sys
 import time
 
-import distributed
 import numpy as np
 import pytest
-import scipy.sparse
 import zarr
-from PIL import Image
 
 import hicserve
 from benchmarks.measuring import peak_mb
-from hicserve import Loader, errors
-from tests.nginx import Proxy
-from tests.servers import ROOT, Served, cli, environment_for, eventually, metrics
+from tests.servers import ROOT, cli, environment_for, eventually
 
 OPTIONS = {"resolution": 4000}
-
-
-@pytest.fixture(scope="module")
-def cluster():
-    options = {
-        "n_workers": 2,
-        "threads_per_worker": 1,
-        "dashboard_address": None,
-        "host": "127.0.0.1",
-    }
-    with distributed.LocalCluster(**options) as started:
-        yield started
-
-
-def test_replicas_give_the_same_batches_hold_different_blocks_and_fail_over(
-    needs_nginx, demo, client, tmp_path
-):
-    windows = hicserve.RandomWindows(client.info("wildtype").chromsizes, 260_000, 4000, count=400)
-
-    def batches(source):
-        return Loader(
-            source, ["wildtype", "replicate"], windows, flip=True, as_tensor=False, **OPTIONS
-        )
-
-    expected = [(batch.regions, batch.matrices.tobytes()) for batch in batches(client)]
-    with contextlib.ExitStack() as stack:
-        replicas = [stack.enter_context(Served(demo)) for _ in range(3)]
-        proxy = stack.enter_context(Proxy([replica.url for replica in replicas], tmp_path))
-        proxied = hicserve.Client(proxy.url)
-        assert [(batch.regions, batch.matrices.tobytes()) for batch in batches(proxied)] == expected
-        held = [metrics(replica)["blocks_decoded_total"] for replica in replicas]
-        assert (
-            sum(held) < 1.35 * 2 * 67
-        )  # two samples of 67 blocks; without routing, three times that
-        assert sorted(held)[1] > 0
-
-        seen = []
-        for batch in batches(proxied):
-            seen.append((batch.regions, batch.matrices.tobytes()))
-            if len(seen) == 10:
-                replicas[int(np.argmax(held))].process.kill()
-        assert seen == expected
-        with pytest.raises(errors.OutOfRangeError, match=r"regions\[2\]"):
-            proxied.fetch_batch("wildtype", ["chr1:0-1M", "chr2:0-1M", "chr3:6M-7M"], **OPTIONS)
-        with pytest.raises(errors.SharedMemoryError, match="proxy"):
-            hicserve.Client(proxy.url, transport="shm").fetch("wildtype", "chr1:0-1M", **OPTIONS)
-
-
-def test_a_lazy_array_computes_on_a_cluster(client, cluster):
-    regions = hicserve.TiledWindows({"chr1": 16_000_000}, "2M", 4000, stride="400kb")
-    samples = ["wildtype", "replicate"]
-    lazy = client.to_dask(samples, regions, **OPTIONS)
-    assert lazy.shape == (36, 2, 500, 500)
-    assert lazy.numblocks[0] > 1
-    with distributed.Client(cluster):
-        np.testing.assert_array_equal(
-            lazy.compute(), client.fetch_batch(samples, regions, **OPTIONS).swapaxes(0, 1)
-        )
-    with pytest.raises(errors.ShapeError):
-        client.to_dask(samples, [*regions, "chr1:0-1M"], **OPTIONS)
 
 
 def export_command(client, folder, out, count, *flags):
@@ -180,45 +115,3 @@ def test_exports_of_version_1_still_open_and_are_still_written(client, tmp_path,
         for key, value in described.items()
         if key not in ("readings", "hicserve_version")
     )
-
-
-def test_fetch_writes_each_format(client, maps, tmp_path):
-    expected, regions = (
-        client.fetch("a", "chr2:0-500", "chrM", balance=False),
-        ["chr2:0-500", "chrM"],
-    )
-    readers = {
-        "npy": np.load,
-        "tsv": np.loadtxt,
-        "npz": lambda path: scipy.sparse.load_npz(path).toarray(),
-    }
-    for suffix, read in readers.items():
-        source = maps if suffix == "npy" else client.url
-        cli(
-            "fetch",
-            source,
-            "a",
-            *regions,
-            "--balance",
-            "false",
-            "--out",
-            tmp_path / f"x.{suffix}",
-            env=environment_for(client),
-        )
-        np.testing.assert_array_equal(read(tmp_path / f"x.{suffix}"), expected)
-    cli(
-        "fetch", client.url, "a", *regions, "--out", tmp_path / "x.png", env=environment_for(client)
-    )
-    assert Image.open(tmp_path / "x.png").size == (42, 50)
-    failed = cli(
-        "fetch",
-        client.url,
-        "a",
-        "chr9",
-        "--out",
-        tmp_path / "y.npy",
-        env=environment_for(client),
-        check=False,
-    )
-    assert failed.stderr.startswith("error: ")
-    assert not list(tmp_path.glob("y.*"))

@@ -1,47 +1,14 @@
-"""PNG images and HiGlass tiles."""
+"""HiGlass tiles, against clodius."""
 
 import base64
-import io
 import json
 
 import clodius.tiles.cooler as clodius
 import numpy as np
 import pytest
-from PIL import Image
 
 import hicserve
 from tests.servers import request
-
-WINDOW = {"sample": "wildtype", "region": "chr1:0-2048000", "resolution": 4000}
-
-
-def picture(client, **query):
-    image = Image.open(
-        io.BytesIO(request(client, "/v1/matrix", format="png", **WINDOW | query).body)
-    )
-    return np.asarray(image.convert("RGB")), image.text
-
-
-def test_contacts_run_from_white_to_black_with_masked_bins_in_grey(client):
-    values = client.fetch(**WINDOW)
-    colours, facts = picture(client, vmin=1e-4, vmax=0.05)
-    assert facts == {"scale": "log", "vmin": "0.0001", "vmax": "0.05"}
-    for where, colour in ((np.isnan(values), 190), (values == 0, 255), (values > 0.05, 0)):
-        assert where.any()
-        assert (colours[where] == colour).all()
-    assert request(client, "/v1/matrix", format="png", vmin=0, **WINDOW).status == 422
-
-
-def test_log_ratios_diverge(client):
-    colours, facts = picture(client, transform="akita")
-    assert facts["scale"] == "diverging"
-    assert float(facts["vmin"]) == -float(facts["vmax"])
-    values, (red, _, blue) = (
-        client.fetch(**WINDOW, transform="akita"),
-        colours[np.triu_indices(448, 2)].T,
-    )
-    assert (red > blue)[values > 0.1].all()
-    assert (red < blue)[values < -0.1].all()
 
 
 def values_of(tile):
@@ -85,23 +52,3 @@ def test_tiles_of_a_real_file(shared):
     path = shared / "real" / "cooler_test_file.mcool"
     with hicserve.launch(path, workers=1) as client:
         agree_with_clodius(client, path.name, path, {100_000: [".KR"]})
-
-
-def test_tilesets_and_errors(client):
-    page = request(client, "/api/v1/tilesets/", ac="depleted", dt="matrix", limit=1).json
-    assert (page["count"], page["results"][0]["uuid"], page["previous"]) == (
-        2,
-        "cohesin_depleted",
-        None,
-    )
-    assert "offset=1" in page["next"]
-    assert (
-        request(client, "/api/v1/chrom-sizes/", id="a~2Ecool").body
-        == b"chr1\t15030\nchr2\t7000\nchrM\t415\n"
-    )
-    infos = request(client, "/api/v1/tileset_info/", d=["nope", "square"]).json
-    assert "No sample" in infos["nope"]["error"]
-    assert infos["square"]["mirror_tiles"] == "false"
-    tiles = request(client, "/api/v1/tiles/", d=["a.0.0.0", "a.1.0.0", "junk"]).json
-    assert ["error" in tile for tile in tiles.values()] == [False, True, True]
-    assert request(client, "/api/v1/tiles/", d=["a.0.0.0"] * 1001).status == 413

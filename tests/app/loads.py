@@ -1,0 +1,23 @@
+"""Requests that keep a server busy."""
+
+import json
+
+from tests.servers import authorization, connect
+
+# Some seconds of work in many short jobs, with a small result.
+BULK = {
+    "samples": ["a"],
+    "regions": ["chr1"] * 4000,
+    "transform": [{"step": "smooth"}, {"step": "pool", "size": 1}],
+}
+# One job that takes far longer than any test waits.
+ENDLESS = [
+    {"step": "resize", "height": 3000, "width": 3000},
+    *[{"step": "smooth", "sigma": 32}] * 30,
+]
+
+
+def post_and_leave_unread(server, body):
+    connection = connect(server)
+    connection.request("POST", "/v1/batch", json.dumps(body), authorization(server))
+    return connection

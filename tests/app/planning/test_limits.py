@@ -1,0 +1,67 @@
+"""Requests that are too large."""
+
+import resource
+
+import pytest
+
+import hicserve
+from hicserve import errors
+from tests.servers import front_end, metrics, request, workers
+
+
+@pytest.fixture(scope="module")
+def capped(maps):
+    """Default limits, and little memory to spare in any process."""
+    with hicserve.launch(maps, workers=1) as server:
+        server.fetch_batch("a", ["chrM:0-10"] * 2000)
+        for process in (front_end(server), *workers(server)):
+            cap = process.memory_info().vms + 400_000_000
+            process.rlimit(resource.RLIMIT_AS, (cap, cap))
+        yield server
+
+
+GRID = {"samples": ["a"], "regions": ["chr1"]}
+HUGE = {"bins": 9000, "edge": "pad"}
+OVER = {
+    "--max-body": lambda: b" " * 32_000_001,
+    "--max-json-depth": lambda: b"[" * 30_000_000,
+    "--max-items": lambda: {"samples": ["a"] * 1000, "regions": ["chrM"] * 1000},
+    "--max-items, nested": lambda: b'{"items": [' + b"[]," * 10_000_000 + b"[]]}",
+    "--max-result": lambda: GRID | {"bins": 2**31, "edge": "pad"},
+    "--max-source-pixels": lambda: GRID | HUGE | {"transform": "orca"},
+    "--max-source-pixels, midway": lambda: (
+        GRID
+        | {
+            "transform": [
+                {"step": "resize", "height": 10**6, "width": 10**6},
+                {"step": "pool", "size": 1},
+            ]
+        }
+    ),
+    "--max-steps": lambda: GRID | {"transform": [{"step": "log"}] * 100_000},
+}
+
+
+@pytest.mark.parametrize("limit", OVER)
+def test_limits_are_refused_before_the_work(capped, limit):
+    before = metrics(capped)
+    reply = request(capped, "/v1/batch", OVER[limit]())
+    assert reply.status == 413
+    assert limit.partition(",")[0] in reply.json["detail"]
+    assert all(
+        metrics(capped)[k] == before[k] for k in ("cache_misses_total", "worker_restarts_total")
+    )
+
+
+def test_limits_on_other_formats(capped, maps):
+    for encoding, flag in (("json", "--max-json-pixels"), ("png", "--max-source-pixels")):
+        size = {"bins": 3000} if encoding == "json" else {}
+        reply = request(
+            capped, "/v1/matrix", sample="a", region="chr1", format=encoding, **HUGE | size
+        )
+        assert flag in reply.json["detail"]
+    with (
+        hicserve.launch(maps, workers=1, max_sparse_pixels=100) as server,
+        pytest.raises(errors.LimitError, match="--max-sparse-pixels"),
+    ):
+        server.fetch("a", "chr1", sparse=True)

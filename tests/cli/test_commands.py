@@ -1,0 +1,49 @@
+"""Files written by the command line."""
+
+import numpy as np
+import scipy.sparse
+from PIL import Image
+
+from tests.servers import cli, environment_for
+
+
+def test_fetch_writes_each_format(client, maps, tmp_path):
+    expected, regions = (
+        client.fetch("a", "chr2:0-500", "chrM", balance=False),
+        ["chr2:0-500", "chrM"],
+    )
+    readers = {
+        "npy": np.load,
+        "tsv": np.loadtxt,
+        "npz": lambda path: scipy.sparse.load_npz(path).toarray(),
+    }
+    for suffix, read in readers.items():
+        source = maps if suffix == "npy" else client.url
+        cli(
+            "fetch",
+            source,
+            "a",
+            *regions,
+            "--balance",
+            "false",
+            "--out",
+            tmp_path / f"x.{suffix}",
+            env=environment_for(client),
+        )
+        np.testing.assert_array_equal(read(tmp_path / f"x.{suffix}"), expected)
+    cli(
+        "fetch", client.url, "a", *regions, "--out", tmp_path / "x.png", env=environment_for(client)
+    )
+    assert Image.open(tmp_path / "x.png").size == (42, 50)
+    failed = cli(
+        "fetch",
+        client.url,
+        "a",
+        "chr9",
+        "--out",
+        tmp_path / "y.npy",
+        env=environment_for(client),
+        check=False,
+    )
+    assert failed.stderr.startswith("error: ")
+    assert not list(tmp_path.glob("y.*"))
