@@ -1,6 +1,7 @@
 """What the front end knows of one version of a file. Workers find it out, once."""
 
 import hashlib
+import socket
 import time
 import weakref
 from dataclasses import dataclass, field
@@ -137,5 +138,14 @@ class Source:
             "resolution": level.resolution,
             "weight": view.weight,
             "divisive_weights": None if view.weight is None else view.divisive,
-            "version": hashlib.blake2b(view.file.content.encode(), digest_size=6).hexdigest(),
+            "version": _digest(view.file.content),
         }
+        # Its entry in a manifest's origins. A mount changes a file's device, and signing changes
+        # a URL's query, so those are left out.
+        place = view.file.identity.partition(":")[2].partition("?")[0]
+        stamp = f"{place}|{view.file.changed_ns}"
+        self.origin = (sample.name, level.group, _digest(socket.gethostname()), _digest(stamp))
+
+
+def _digest(text: str) -> str:
+    return hashlib.blake2b(text.encode(errors="replace"), digest_size=6).hexdigest()

@@ -70,6 +70,7 @@ def manifest_alone(manifest: dict[str, Any], status: int) -> Response:
 
 def _header(manifest: dict[str, Any]) -> str:
     """The manifest as ASCII JSON, with its lists cut short if it is too long."""
+    manifest = {name: value for name, value in manifest.items() if name != "origins"}
     longest = max(len(manifest[name]) for name in ("samples", "windows", "warnings"))
     keep = min(longest, 64)
     while True:

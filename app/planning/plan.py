@@ -164,6 +164,7 @@ class Plan:
             "shape": self.matrices.shape,
             "dtype": self.matrices.dtype,
             "samples": self.readings,
+            "origins": [source.origin for source in self.matrices.sources],
             "windows": self.coordinates,
             "warnings": list(dict.fromkeys((*self.warnings, *noticed))),
         }

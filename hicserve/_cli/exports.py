@@ -1,20 +1,21 @@
 """Writing a grid of windows to npy or Zarr, a block at a time."""
 
 import contextlib
-import importlib.util
 import json
 import os
 import shutil
 from collections import deque
-from collections.abc import Callable, Generator, Iterable, Iterator
+from collections.abc import Generator, Iterable
 from pathlib import Path
-from typing import Any
+from typing import Any, Protocol
 
+import numpy as np
 from numpy.typing import NDArray
 
-from hicserve._cli.outputs import draft_of
+from hicserve._cli.outputs import draft_of, exclusively, refuse_existing, whole_file
 from hicserve._client.client import Client
 from hicserve._client.grids import Block, Grid, check_grid
+from hicserve._client.origins import without_machines
 from hicserve._client.prefetch import prefetch
 from hicserve._client.progress import progress_bar
 from hicserve._extras import require
@@ -28,8 +29,10 @@ _IN_FLIGHT = 3
 _ZARR_CHUNK_BYTES = 1 << 20
 _REGION_COLUMNS = [name + side for side in "12" for name in ("chrom", "start", "end", "strand")]
 
-# Given the first region still to write, the blocks from there on.
-_Blocks = Callable[[int], Iterable[NDArray[Any]]]
+
+class _Blocks(Protocol):
+    def __call__(self, first: int, end: int | None = None) -> Generator[NDArray[Any], None, None]:
+        """The blocks of these regions, in order."""
 
 
 def export_grid(
@@ -54,16 +57,20 @@ def export_grid(
 
     with contextlib.ExitStack() as stack:
 
-        def blocks(first: int) -> Iterator[NDArray[Any]]:
-            tasks = grid.blocks(queries[first:])
+        def fetch(first: int, end: int | None) -> Generator[NDArray[Any], None, None]:
+            tasks = grid.blocks(queries[first:end])
             if scheduler is None:
                 fetched = prefetch(lambda task, _: task(), tasks, _IN_FLIGHT)
             else:
                 fetched = _on_dask(scheduler, tasks)
-            advance = stack.enter_context(progress_bar("regions", first, len(queries), True))
-            for block in stack.enter_context(contextlib.closing(fetched)):
-                yield block
-                advance(len(block))
+            label, total = ("regions", len(queries)) if end is None else ("regions compared", end)
+            with progress_bar(label, first, total, True) as advance, contextlib.closing(fetched):
+                for block in fetched:
+                    yield block
+                    advance(len(block))
+
+        def blocks(first: int, end: int | None = None) -> Generator[NDArray[Any], None, None]:
+            return stack.enter_context(contextlib.closing(fetch(first, end)))
 
         write = _write_npy if out.suffix == ".npy" else _write_zarr
         write(out, grid, description, blocks, force)
@@ -85,24 +92,14 @@ def _on_dask(address: str, tasks: Iterable[Block]) -> Generator[NDArray[Any], No
 def _write_npy(
     out: Path, grid: Grid, description: dict[str, Any], blocks: _Blocks, force: bool
 ) -> None:
-    sidecar, draft = out.with_name(out.name + ".json"), draft_of(out)
-    if sidecar.exists() and not force:
-        raise ExportError(f"{sidecar} exists. Choose another name, or replace it with --force.")
-    with draft.open("ab") as file, _exclusively(draft):
-        try:
-            file.truncate(0)
-            file.write(npy.header((len(description["regions"]), *grid.item_shape), grid.dtype))
-            for block in blocks(0):
-                file.write(block.data)
-            file.flush()
-            os.fsync(file.fileno())
-            _write_text(sidecar, json.dumps(description))
-        except BaseException:
-            with contextlib.suppress(OSError):
-                file.close()  # Windows cannot remove an open file
-            draft.unlink()
-            raise
-    draft.replace(out)
+    sidecar = out.with_name(out.name + ".json")
+    refuse_existing(sidecar, force)
+    with whole_file(out, force) as file:
+        file.write(npy.header((len(description["regions"]), *grid.item_shape), grid.dtype))
+        for block in blocks(0):
+            file.write(block.data)
+        file.flush()
+        _write_text(sidecar, json.dumps(description))
 
 
 def _write_zarr(
@@ -111,19 +108,31 @@ def _write_zarr(
     zarr = require("zarr", "zarr")
     draft = draft_of(out)
     draft.mkdir(exist_ok=True)
-    # Only this file says how far the draft has come. It follows the blocks that it counts.
-    marker = draft / "regions_written"
-    with _exclusively(draft):
+    # Only the marker says how far the draft has come. It follows the blocks that it counts.
+    marker, stamps, lock = (draft / name for name in ("regions_written", "origins", "lock"))
+    origins = json.dumps(without_machines(grid.origins))
+    # NFS shares the locks of files between machines, but not those of folders.
+    with exclusively(draft), exclusively(lock):
+        if out.exists() and not marker.exists() and not force:  # another export has just ended
+            shutil.rmtree(draft, ignore_errors=True)
+        refuse_existing(out, force)
         array = zarr.open_array(draft, mode="r+") if marker.exists() else None
-        if array is not None and not _continues(array.attrs["hicserve"], description):
-            if not force:
-                raise ExportError(
-                    f"{draft} is from an export of other files, regions or options. "
-                    "Repeat that command, or start again with --force."
-                )
-            marker.unlink()
-            array = None
+        if array is not None:
+            untouched = bool(grid.origins) and stamps.exists() and stamps.read_text() == origins
+            if not _continues(array.attrs["hicserve"], description) or not (
+                untouched or _holds(array, int(marker.read_text()), blocks)
+            ):
+                if not force:
+                    raise ExportError(
+                        f"{draft} is from an export of other files, regions or options. "
+                        "Repeat that command, or start again with --force."
+                    )
+                marker.unlink()
+                array = None
         if array is None:
+            # Zarr's own overwriting would remove the folder, and the locks with it.
+            for path in set(draft.iterdir()) - {lock}:
+                _remove(path)
             chunk = max(1, min(_ZARR_CHUNK_BYTES // grid.item_nbytes, grid.block_length))
             array = zarr.create_array(
                 draft,
@@ -132,9 +141,9 @@ def _write_zarr(
                 dtype=grid.dtype,
                 fill_value=0 if grid.dtype.startswith("int") else float("nan"),
                 attributes={"hicserve": description},
-                overwrite=True,
             )
             _write_text(marker, "0")
+        _write_text(stamps, origins)
         written = int(marker.read_text())
         for block in blocks(written):
             array[written : written + len(block)] = block
@@ -142,10 +151,25 @@ def _write_zarr(
             _write_text(marker, str(written))
         if out.exists():
             # An old export is moved aside first, so that it is never seen half deleted.
-            old = out.rename(out.with_name(f"{out.name}.{os.getpid()}.partial"))
-            shutil.rmtree(old) if old.is_dir() and not old.is_symlink() else old.unlink()
+            _remove(out.rename(out.with_name(f"{out.name}.{os.getpid()}.partial")))
         draft.rename(out)
-        (out / marker.name).unlink()
+        for path in (marker, stamps, lock):
+            (out / path.name).unlink(missing_ok=True)
+
+
+def _holds(array: Any, written: int, blocks: _Blocks) -> bool:
+    """Whether the regions that were written are what today's files give."""
+    start = 0
+    with contextlib.closing(blocks(0, written)) as fetched:
+        for block in fetched:
+            if not np.array_equal(array[start : start + len(block)], block, equal_nan=True):
+                return False
+            start += len(block)
+    return True
+
+
+def _remove(path: Path) -> None:
+    shutil.rmtree(path) if path.is_dir() and not path.is_symlink() else path.unlink()
 
 
 def _continues(stored: dict[str, Any], description: dict[str, Any]) -> bool:
@@ -155,24 +179,3 @@ def _continues(stored: dict[str, Any], description: dict[str, Any]) -> bool:
 def _write_text(path: Path, text: str) -> None:
     draft_of(path).write_text(text)
     draft_of(path).replace(path)
-
-
-@contextlib.contextmanager
-def _exclusively(draft: Path) -> Iterator[None]:
-    """Keep a second export out of the same draft, where the file system has locks."""
-    if importlib.util.find_spec("fcntl") is None:
-        yield
-        return
-    import fcntl
-
-    descriptor = os.open(draft, os.O_RDONLY)
-    try:
-        try:
-            fcntl.flock(descriptor, fcntl.LOCK_EX | fcntl.LOCK_NB)
-        except BlockingIOError:
-            raise ExportError(f"Another export is writing {draft}. Wait for it.") from None
-        except OSError:
-            pass
-        yield
-    finally:
-        os.close(descriptor)

@@ -18,7 +18,7 @@ from hicserve._genome.regions import RegionQuery, WindowQuery, split_region, win
 from hicserve._wire import headers
 from hicserve.errors import FileChangedError, HicserveError, RegionError, ShapeError
 
-_ROUTES = 64
+ROUTES = 64
 _WINDOWS_A_ROUTE = 8
 _SHORTEST_STRETCH = 1 << 20
 _AT_ONCE = 8
@@ -35,7 +35,7 @@ def route_of(side: RegionQuery) -> str:
         chrom, start, end = side.chrom, side.start, side.end
     length = max(_SHORTEST_STRETCH, _WINDOWS_A_ROUTE * ((end or start) - start))
     stretch = start >> (length - 1).bit_length()
-    return str(zlib.crc32(f"{alias(chrom)}:{stretch}".encode(errors="replace")) % _ROUTES)
+    return str(zlib.crc32(f"{alias(chrom)}:{stretch}".encode(errors="replace")) % ROUTES)
 
 
 def batch_call(
@@ -114,6 +114,7 @@ def _join(parts: list[Result], places: list[list[int]], options: dict[str, Any])
     windows = [window for part in parts for window in part.manifest["windows"]]
     manifest = first.manifest | {
         "shape": list(data.shape),
+        "origins": [origin for part in parts for origin in part.manifest.get("origins", ())],
         "windows": [windows[k] for k in order.argsort()],
         "warnings": list(dict.fromkeys(t for part in parts for t in part.manifest["warnings"])),
     }

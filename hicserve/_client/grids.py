@@ -8,12 +8,14 @@ from typing import Any, Protocol
 import numpy as np
 from numpy.typing import NDArray
 
-from hicserve._client.batches import batch_call, fetch_grid
+from hicserve._client.batches import ROUTES, batch_call, fetch_grid
+from hicserve._client.origins import Origins, changed_samples, origins_of
 from hicserve._client.session import Session
 from hicserve._extras import require
 from hicserve._genome.regions import WindowQuery
-from hicserve._messages import warn
+from hicserve._messages import quote, warn
 from hicserve._pickles import renamed
+from hicserve._wire.headers import ROUTE
 from hicserve.errors import ExportError, InvalidRequestError, LimitError, ShapeError
 
 _BLOCK_BYTES = 16 << 20
@@ -40,6 +42,7 @@ class Grid:
     item_shape: tuple[int, ...]  # of one region: (samples, H, W)
     dtype: str
     readings: dict[str, Any]
+    origins: Origins = frozenset()  # older pickles have none
 
     @property
     def item_nbytes(self) -> int:
@@ -58,6 +61,11 @@ class Grid:
         result = fetch_grid(self.client._session, self.samples, queries, self.options)
         if result.manifest["samples"] != self.readings:
             raise ExportError("A sample's file changed after the first blocks. Start again.")
+        if changed := changed_samples(self.origins, origins_of(result.manifest)):
+            raise ExportError(
+                f"The file or group of sample {quote(changed[0])} changed after the regions were "
+                "checked. Start again."
+            )
         warn(result.manifest["warnings"])
         block: NDArray[Any] = result.data
         return block
@@ -81,7 +89,8 @@ def check_grid(
 
     first = check(0, 1)
     shape = tuple(first["shape"][1:])
-    grid = Grid(client, samples, options, shape, first["dtype"], first["samples"])
+    origins = origins_of(first) | _replicas_origins(client, samples, queries[0], options)
+    grid = Grid(client, samples, options, shape, first["dtype"], first["samples"], origins)
     windows: list[Any] = []
     step = max(1, min(64 * grid.block_length, _BLOCK_WINDOWS // len(samples)))
     while len(windows) < len(queries):
@@ -98,12 +107,27 @@ def check_grid(
     return grid, windows
 
 
+def _replicas_origins(
+    client: Connected, samples: list[str], query: WindowQuery, options: dict[str, Any]
+) -> Origins:
+    """Behind a proxy, each replica may have its own copy of a file. Every route is asked."""
+    origins: Origins = frozenset()
+    for route in range(ROUTES if client._session.is_proxied(None) else 0):
+        call = batch_call(samples, [query], options | {"dry_run": True})
+        call.headers[ROUTE] = str(route)
+        origins |= origins_of(client._session.json(call))
+    if len({(origin.sample, origin.group) for origin in origins}) > len(set(samples)):
+        raise ExportError("The replicas serve different groups under one name. Make them alike.")
+    return origins
+
+
 def lazy_array(
     client: Connected, samples: list[str], queries: list[WindowQuery], options: dict[str, Any]
 ) -> Any:
     dask, arrays = require("dask", "dask"), require("dask.array", "dask")
     grid, windows = check_grid(client, samples, queries, options)
-    facts = json.dumps([client.url, samples, grid.options, grid.readings, windows])
+    sources = [grid.readings, sorted(grid.origins)]
+    facts = json.dumps([client.url, samples, grid.options, sources, windows])
     name = f"hicserve-{dask.base.tokenize(facts)}"
     blocks = grid.blocks(queries)
     origin = (0,) * len(grid.item_shape)

@@ -16,7 +16,7 @@ class Reading(BaseModel):
     resolution: int | None
     weight: str | None
     divisive_weights: bool | None
-    version: str = Field(description="Changes whenever the sample's file does.")
+    version: str = Field(description="Changes with the file's size or time, alike on any machine.")
 
 
 class InputArray(BaseModel):
@@ -33,6 +33,11 @@ class Manifest(BaseModel):
     shape: list[int]
     dtype: str
     samples: dict[str, Reading]
+    origins: list[Annotated[tuple[str, str, str, str], _MIXED_LIST]] = Field(
+        default=[],
+        description="For each sample: its name, its group in the file, a code for the machine, "
+        "and a stamp that any change of the file on that machine alters. Not in the header.",
+    )
     windows: list[Annotated[tuple[str, int, int, str, str, int, int, str], _MIXED_LIST]] = Field(
         description="For each region or item, the bins used: chrom, start, end and strand of "
         "the rows, then of the columns."

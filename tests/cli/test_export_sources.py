@@ -1,0 +1,147 @@
+"""An export or a Dask array holds one version of each map, and has one writer."""
+
+import os
+import pickle
+import shutil
+
+import numpy as np
+import pytest
+import zarr
+
+import hicserve
+from hicserve._cli.exports import export_grid
+from hicserve._client import grids
+from hicserve._client.origins import Origin, changed_samples
+from hicserve.errors import ExportError
+from tests import coolers
+from tests.servers import eventually
+
+QUERIES = [(hicserve.Region("chr1", start, start + 200), None) for start in (0, 300, 600)]
+OPTIONS = {"balance": False}
+
+
+class Maps:
+    """The sample `x`, from files that all have one size and one time."""
+
+    def __init__(self, folder):
+        self.folder = folder
+        self.point("/once")
+        self.replace(1)
+
+    def point(self, group):
+        (self.folder / "sheet.tsv").write_text(f"name\tpath\nx\tmap.h5::{group}\n")
+
+    def replace(self, scale):
+        bins, pixels = coolers.small_tables()
+        new, path = self.folder / "new", self.folder / "map.h5"
+        for group, factor in (("/once", scale), ("/twice", 2 * scale)):
+            coolers.write(new, bins, pixels.assign(count=pixels["count"] * factor), group, None, {})
+        os.utime(new, ns=(10**18, 10**18))
+        assert not path.exists() or path.stat().st_size == new.stat().st_size
+        new.replace(path)
+
+    def shows(self, client, scale):
+        counts = coolers.small_tables()[1].query("bin1_id == 0 and bin2_id == 0")["count"].item()
+        eventually(lambda: client.fetch("x", "chr1:0-10", **OPTIONS).item() == scale * counts)
+
+
+@pytest.fixture(scope="module")
+def served(tmp_path_factory):
+    maps = Maps(tmp_path_factory.mktemp("sources"))
+    with hicserve.launch(sheet=maps.folder / "sheet.tsv", workers=1) as client:
+        yield maps, client
+
+
+@pytest.fixture
+def fresh(served, monkeypatch):
+    maps, client = served
+    monkeypatch.setattr(grids, "_BLOCK_WINDOWS", 1)
+    maps.point("/once")
+    maps.replace(1)
+    maps.shows(client, 1)
+    return served
+
+
+def export(client, out, force=False, meanwhile=None):
+    """`meanwhile` runs when the first block has been written."""
+    blocks = grids.Grid.blocks
+
+    def last_block(block):
+        marker = out.with_name(f"{out.name}.partial") / "regions_written"
+        eventually(lambda: out.suffix == ".npy" or marker.read_text() == "2")
+        meanwhile()
+        return block()
+
+    def watched(grid, queries):
+        *first, last = blocks(grid, queries)
+        return [*first, lambda: last_block(last)]
+
+    with pytest.MonkeyPatch.context() as patch:
+        if meanwhile:
+            patch.setattr(grids.Grid, "blocks", watched)
+        export_grid(client, ["x"], QUERIES, OPTIONS, out, None, force)
+
+
+def stop_halfway(client, out):
+    with pytest.raises(ZeroDivisionError):
+        export(client, out, meanwhile=lambda: 1 / 0)
+
+
+def assert_whole(client, out):
+    stored = np.load(out) if out.suffix == ".npy" else zarr.open_array(out, mode="r")[:]
+    np.testing.assert_array_equal(
+        stored, client.fetch_batch("x", QUERIES, **OPTIONS).swapaxes(0, 1)
+    )
+
+
+@pytest.mark.parametrize("change", [lambda m: m.point("/twice"), lambda m: m.replace(2)])
+def test_another_group_or_a_file_of_equal_size_and_time_is_refused(fresh, tmp_path, change):
+    (maps, client), out = fresh, tmp_path / "x.zarr"
+    lazy = client.to_dask("x", QUERIES, **OPTIONS)
+    stop_halfway(client, out)
+    old = shutil.copytree(f"{out}.partial", tmp_path / "old.zarr.partial")
+    (old / "origins").unlink(missing_ok=True)  # as the first release left its drafts
+    change(maps)
+    maps.shows(client, 2)
+    for name in (out, tmp_path / "old.zarr"):
+        with pytest.raises(ExportError, match="other files"):
+            export(client, name)
+    with pytest.raises(ExportError, match="sample 'x' changed"):
+        pickle.loads(pickle.dumps(lazy)).compute(scheduler="synchronous")
+    assert client.to_dask("x", QUERIES, **OPTIONS).name != lazy.name
+    export(client, out, force=True)
+    assert_whole(client, out)
+    assert sorted(path.name for path in out.iterdir()) == ["c", "zarr.json"]
+
+
+def test_a_copy_of_the_same_file_resumes(fresh, tmp_path):
+    (maps, client), out = fresh, tmp_path / "x.zarr"
+    stop_halfway(client, out)
+    written = (tmp_path / "x.zarr.partial/c/0/0/0/0").stat().st_mtime_ns
+    maps.replace(1)
+    maps.shows(client, 1)
+    export(client, out)
+    assert (out / "c/0/0/0/0").stat().st_mtime_ns == written
+    assert_whole(client, out)
+
+
+@pytest.mark.parametrize("name", ["x.zarr", "x.npy"])
+def test_a_second_export_is_kept_out_while_the_first_writes(fresh, tmp_path, name):
+    client, out = fresh[1], tmp_path / name
+
+    def intrude():
+        with pytest.raises(ExportError, match="Another export"):
+            export(client, out, force=True)
+
+    export(client, out, meanwhile=intrude)
+    assert_whole(client, out)
+    with pytest.raises(ExportError, match="exists"):
+        export(client, out)
+    assert not list(tmp_path.glob("*.partial"))
+
+
+def test_replicas_may_hold_their_own_copies():
+    known = frozenset({Origin("x", "/", "one", "a"), Origin("x", "/", "two", "b")})
+    assert changed_samples(known, known | {Origin("x", "/", "three", "c")}) == []
+    assert changed_samples(known, frozenset({Origin("x", "/", "two", "c")})) == ["x"]
+    assert changed_samples(known, frozenset({Origin("x", "/other", "three", "c")})) == ["x"]
