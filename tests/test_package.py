@@ -19,9 +19,9 @@ def test_the_public_names_are_those_we_mean_to_keep():
     ]
     assert sorted(transforms.__all__) == [
         *("Band", "Clip", "ClipToDiagonal", "Coarsegrain", "Crop", "FillDiagonals"),
-        *("FillNonFinite", "Flip", "Interpolate", "LocalObservedOverExpected", "Log", "Mask"),
-        *("ObservedOverExpected", "PRESETS", "Pool", "Resize", "Scale", "Smooth", "Step", "Thin"),
-        *("UpperTriangle", "akita", "corigami", "orca"),
+        *("FillNonFinite", "Flip", "Interpolate", "IsFinite", "LocalObservedOverExpected", "Log"),
+        *("Mask", "ObservedOverExpected", "PRESETS", "Pool", "Resize", "Scale", "Smooth", "Step"),
+        *("Stripes", "Thin", "UpperTriangle", "akita", "akita2", "corigami", "orca"),
     ]
     assert [name for name in dir(hicserve.Client) if not name.startswith("_")] == [
         *("close", "fetch", "fetch_batch", "info", "masked_regions", "pileup", "samples"),

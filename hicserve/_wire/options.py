@@ -33,6 +33,9 @@ else:
 BasePairs = Annotated[int, BeforeValidator(parse_bp, json_schema_input_type=int | str)]
 Dtype: TypeAlias = Literal["float16", "float32", "float64", "int32", "int64"]
 
+# Names are expanded before the server counts steps, and a body can hold millions of them.
+_MOST_PRESETS = 32
+
 
 class Options(BaseModel):
     """How to read a window."""
@@ -56,8 +59,9 @@ class Options(BaseModel):
     edge: Literal["error", "pad"] = Field(
         default="error", description="'pad' gives NaN beyond the ends of a chromosome."
     )
-    transform: list[AnyStep] | None = Field(
-        default=None, description="A preset's name (akita, orca, corigami), or a list of steps."
+    transform: Annotated[list[AnyStep], Field(fail_fast=True)] | None = Field(
+        default=None,
+        description=f"A preset's name ({', '.join(PRESETS)}), or a list of steps and presets.",
     )
 
     @field_validator("balance", mode="before")
@@ -73,25 +77,18 @@ class Options(BaseModel):
             return np.dtype(value).name
         return str(value).removeprefix("torch.")
 
-    @field_validator("transform", mode="before", json_schema_input_type=str | list[AnyStep] | None)
+    @field_validator(
+        "transform",
+        mode="before",
+        json_schema_input_type=str | list[AnyStep] | list[AnyStep | str | list[AnyStep]] | None,
+    )
     @classmethod
-    def _expand_preset(cls, value: Any) -> Any:
-        if isinstance(value, Step):
-            return [value]
-        if not isinstance(value, str):
-            return value
-        if value in PRESETS:
-            return PRESETS[value]()
-        try:
-            steps = json.loads(value)
-        except (ValueError, RecursionError):
-            steps = None
-        if not isinstance(steps, list):
-            raise TransformError(
-                f"{quote(value)} is neither a preset nor a JSON list of steps. "
-                + choices(PRESETS, value)
-            )
-        return steps
+    def _expand_presets(cls, value: Any) -> Any:
+        if isinstance(value, str) and value not in PRESETS:
+            value = _json_list(value)
+        elif isinstance(value, Step | str):
+            value = [value]
+        return _flat_steps(value) if isinstance(value, list | tuple) else value
 
     @model_validator(mode="after")
     def _integers_are_raw(self) -> Self:
@@ -100,6 +97,34 @@ class Options(BaseModel):
                 f"dtype {self.dtype} is for raw counts. Add balance=False, or use a float dtype."
             )
         return self
+
+
+def _json_list(text: str) -> list[Any]:
+    try:
+        parts = json.loads(text)
+    except (ValueError, RecursionError):
+        parts = None
+    if not isinstance(parts, list):
+        raise TransformError(
+            f"{quote(text)} is neither a preset nor a JSON list of steps. {choices(PRESETS, text)}"
+        )
+    return parts
+
+
+def _flat_steps(parts: Sequence[Any]) -> list[Any]:
+    """The steps of a list that may also hold presets, by name or as lists."""
+    steps: list[Any] = []
+    named = 0
+    for part in parts:
+        if not isinstance(part, str):
+            steps += part if isinstance(part, list | tuple) else [part]
+        elif part not in PRESETS:
+            raise TransformError(f"{quote(part)} is not a preset. {choices(PRESETS, part)}")
+        elif (named := named + 1) > _MOST_PRESETS:
+            raise TransformError(f"A transform may name at most {_MOST_PRESETS} presets.")
+        else:
+            steps += PRESETS[part]()
+    return steps
 
 
 class OptionArguments(TypedDict, total=False):
@@ -112,7 +137,7 @@ class OptionArguments(TypedDict, total=False):
     dtype: Any
     bins: int | None
     edge: Literal["error", "pad"]
-    transform: str | Step | Sequence[Step | Mapping[str, Any]] | None
+    transform: str | Step | Sequence[str | Step | Mapping[str, Any] | Sequence[Step]] | None
 
 
 def options_to_json(arguments: Mapping[str, Any]) -> dict[str, Any]:

@@ -1,9 +1,9 @@
 """Steps that turn a window into a training target, and presets made of them.
 
-Pass a preset's name, or a list of steps, as ``transform=``::
+Pass a preset's name, or a list of steps and presets, as ``transform=``::
 
     from hicserve import transforms as T
-    steps = [T.ObservedOverExpected(), T.Log(), T.Clip(min=-2, max=2)]
+    steps = [T.ObservedOverExpected(), T.Log(), T.Clip(-2, 2)]
 
 Steps are plain data. The server's workers run them in float64, in order.
 
@@ -13,7 +13,7 @@ The examples in their docstrings use the demo data, through this function::
         return client.fetch("wildtype", "chr1:2M-4M", resolution=4000, transform=steps, **options)
 """
 
-from hicserve.transforms._presets import PRESETS, akita, corigami, orca
+from hicserve.transforms._presets import PRESETS, akita, akita2, corigami, orca
 from hicserve.transforms._steps import (
     Band,
     Clip,
@@ -24,6 +24,7 @@ from hicserve.transforms._steps import (
     FillNonFinite,
     Flip,
     Interpolate,
+    IsFinite,
     LocalObservedOverExpected,
     Log,
     Mask,
@@ -33,6 +34,7 @@ from hicserve.transforms._steps import (
     Scale,
     Smooth,
     Step,
+    Stripes,
     Thin,
     UpperTriangle,
 )
@@ -48,6 +50,7 @@ __all__ = [
     "FillNonFinite",
     "Flip",
     "Interpolate",
+    "IsFinite",
     "LocalObservedOverExpected",
     "Log",
     "Mask",
@@ -57,9 +60,11 @@ __all__ = [
     "Scale",
     "Smooth",
     "Step",
+    "Stripes",
     "Thin",
     "UpperTriangle",
     "akita",
+    "akita2",
     "corigami",
     "orca",
 ]

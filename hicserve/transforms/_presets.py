@@ -35,17 +35,43 @@ def akita(
     (99681,)
     """
     return [
-        *([] if blacklist is None else [Mask.model_validate({"regions": list(blacklist)})]),
-        ClipToDiagonal(offset=2),
-        Coarsegrain(cutoff=2, max_levels=8),
-        LocalObservedOverExpected(),
-        Log(),
+        *_akita_log_ratios(blacklist),
         Clip(min=-2, max=2),
         Interpolate(),
         FillDiagonals(count=2, value=0),
         *([Smooth(sigma=sigma)] if sigma else []),
         Crop(margin=crop),
         UpperTriangle(offset=2),
+    ]
+
+
+def akita2(
+    *, blacklist: Iterable[RegionLike] | None = None, sigma: float | None = 1.0, crop: int = 64
+) -> list[Step]:
+    """Akita v2's target: a vector of 130,305 log ratios from a window of 640 bins.
+
+    Unlike `akita` it is not clipped, and only the smoothing fills NaNs, so wide gaps stay NaN.
+
+    Examples
+    --------
+    >>> window(*T.akita2(), bins=640).shape
+    (130305,)
+    """
+    return [
+        *_akita_log_ratios(blacklist),
+        Crop(margin=crop),
+        *([Smooth(sigma=sigma)] if sigma else []),
+        UpperTriangle(offset=2),
+    ]
+
+
+def _akita_log_ratios(blacklist: Iterable[RegionLike] | None) -> list[Step]:
+    return [
+        *([] if blacklist is None else [Mask.model_validate({"regions": list(blacklist)})]),
+        ClipToDiagonal(offset=2),
+        Coarsegrain(cutoff=2, max_levels=8),
+        LocalObservedOverExpected(),
+        Log(),
     ]
 
 
@@ -80,4 +106,9 @@ def corigami(*, size: int = 256) -> list[Step]:
     return [FillNonFinite(value=0), Resize(height=size, width=size), Log(pseudocount=1)]
 
 
-PRESETS: dict[str, Callable[..., list[Step]]] = {"akita": akita, "orca": orca, "corigami": corigami}
+PRESETS: dict[str, Callable[..., list[Step]]] = {
+    "akita": akita,
+    "akita2": akita2,
+    "orca": orca,
+    "corigami": corigami,
+}

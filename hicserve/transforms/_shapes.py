@@ -24,13 +24,14 @@ class WindowShape:
     def require_located(self) -> None:
         if not self.located:
             raise TransformError(
-                "it needs genomic positions; put it before resize, upper_triangle and band"
+                "it needs genomic positions; put it before resize, upper_triangle, band and stripes"
             )
 
     def require_binned(self) -> None:
         if not self.binned:
             raise TransformError(
-                "it works on single bins; put it before pool, resize, upper_triangle and band"
+                "it works on single bins; put it before pool, resize, upper_triangle, band and "
+                "stripes"
             )
 
     def require_diagonal(self) -> int:

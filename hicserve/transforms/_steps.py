@@ -19,15 +19,31 @@ _Size = Annotated[int, Field(ge=1, le=1_000_000)]
 class Step(BaseModel):
     """The base of all steps. On the wire a step is ``{"step": name, ...its fields}``.
 
+    Fields may be given by position, in their order.
+
     Examples
     --------
-    >>> T.Crop(margin=32).model_dump()
+    >>> T.Crop(32).model_dump()
     {'step': 'crop', 'margin': 32}
     """
 
     model_config = ConfigDict(extra="forbid", frozen=True, allow_inf_nan=False)
 
     step: str = Field(repr=False)
+
+    def __init__(self, /, *values: Any, **fields: Any) -> None:
+        if values:
+            kind = type(self)
+            names = [name for name in kind.model_fields if name != "step"]
+            if len(values) > len(names):
+                raise TypeError(
+                    f"{kind.__name__}({', '.join(names)}) got {len(values)} positional arguments."
+                )
+            for name, value in zip(names, values, strict=False):
+                if name in fields:
+                    raise TypeError(f"{kind.__name__} got {name} both by position and by name.")
+                fields[name] = value
+        super().__init__(**fields)
 
     def _shape_after(self, window: WindowShape) -> WindowShape:
         """The window after this step. Raises TransformError if the step cannot apply."""
@@ -177,6 +193,18 @@ class FillNonFinite(Step):
 
     step: Literal["fill_non_finite"] = "fill_non_finite"
     value: float = 0.0
+
+
+class IsFinite(Step):
+    """1 where a value is finite, and 0 elsewhere: the mask of valid pixels, for a loss.
+
+    Examples
+    --------
+    >>> bool((window(T.IsFinite()) == np.isfinite(window())).all())
+    True
+    """
+
+    step: Literal["is_finite"] = "is_finite"
 
 
 class Coarsegrain(Step):
@@ -354,6 +382,30 @@ class Band(Step):
     def _shape_after(self, window: WindowShape) -> WindowShape:
         shape = (window.require_diagonal(), self.width)
         return WindowShape(shape, False, binned=False, located=False)
+
+
+class Stripes(Step):
+    """For each bin, the stripe of `width` pixels at right angles to the diagonal.
+
+    Entry ``[m, k]`` is the pixel ``(m - ceil(k / 2), m + floor(k / 2))``, as in Epiphany's target,
+    and NaN past the window. The stripes of `margin` bins at each end are dropped; with
+    ``width // 2`` or more, none that is left passes the window.
+
+    Examples
+    --------
+    >>> window(T.Stripes(width=100, margin=50), bins=300).shape
+    (200, 100)
+    """
+
+    step: Literal["stripes"] = "stripes"
+    width: _Size
+    margin: _Count = 0
+
+    def _shape_after(self, window: WindowShape) -> WindowShape:
+        rows = window.require_diagonal() - 2 * self.margin
+        if rows <= 0:
+            raise TransformError(f"nothing is left; use a window of over {2 * self.margin} bins")
+        return WindowShape((rows, self.width), False, binned=False, located=False)
 
 
 class LocalObservedOverExpected(Step):

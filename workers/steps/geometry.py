@@ -42,6 +42,18 @@ def _band(step: transforms.Band, data: WindowData) -> None:
     data.values = band
 
 
+@apply.register
+def _stripes(step: transforms.Stripes, data: WindowData) -> None:
+    side = len(data.values)
+    stripes = np.full((side - 2 * step.margin, step.width), np.nan)
+    for k in range(min(step.width, side)):
+        # Pixel i of diagonal k belongs to the stripe of bin i + ceil(k / 2).
+        first = (k + 1) // 2 - step.margin
+        kept = data.values.diagonal(k)[max(-first, 0) : max(len(stripes) - first, 0)]
+        stripes[max(first, 0) :, k][: len(kept)] = kept
+    data.values = stripes
+
+
 @kernel("f8[::1](f8[:, ::1], i8)")
 def _triangle(values: Floats, offset: int) -> Floats:
     rows = len(values) - offset

@@ -69,6 +69,11 @@ def _fill_non_finite(step: transforms.FillNonFinite, data: WindowData) -> None:
     np.putmask(data.values, ~np.isfinite(data.values), step.value)
 
 
+@apply.register
+def _is_finite(step: transforms.IsFinite, data: WindowData) -> None:
+    np.isfinite(data.values, out=data.values)
+
+
 @kernel("void(f8[::1], f8, f8)")
 def _clip_values(values: Floats, low: float, high: float) -> None:
     for i in range(len(values)):
