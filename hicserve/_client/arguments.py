@@ -4,7 +4,14 @@ import os
 from collections.abc import Iterable
 from typing import Any, TypeAlias
 
-from hicserve._genome.regions import Point, Region, RegionLike, WindowQuery, as_window_query
+from hicserve._genome.regions import (
+    Point,
+    Region,
+    RegionLike,
+    RegionPair,
+    WindowQuery,
+    as_window_query,
+)
 from hicserve._messages import quote
 from hicserve._tables.read import read_regions
 from hicserve.errors import InvalidRequestError, RegionError
@@ -25,6 +32,8 @@ def as_window_queries(regions: Any, *, points: bool = False) -> list[WindowQuery
     """With `points`, a table's point stands for the base that starts there."""
     if isinstance(regions, os.PathLike) or hasattr(regions, "itertuples"):
         regions = read_regions(regions)
+    if isinstance(regions, RegionPair):  # one rectangle, though it iterates as two regions
+        regions = [regions]
     if isinstance(regions, str | Region):
         raise RegionError(
             f"regions is a list, not {quote(regions)}. Put one region in brackets, and read a "

@@ -7,9 +7,9 @@ from hicserve._messages import choices, quote
 from hicserve.errors import OutOfRangeError, UnknownChromosomeError
 
 
-def alias(name: str) -> str:
+def alias(name: str | int) -> str:
     """What the spellings of one chromosome share: no ``chr``, no case, ``M`` as ``MT``."""
-    bare = name.strip().lower().removeprefix("chr")
+    bare = str(name).strip().lower().removeprefix("chr")
     return "mt" if bare == "m" else bare
 
 
@@ -35,7 +35,8 @@ class Chromosomes:
         matches = self._loose.get(alias(name), [])
         return matches[0] if len(matches) == 1 else None
 
-    def index(self, name: str) -> int:
+    def index(self, name: str | int) -> int:
+        name = str(name)
         index = self.find(name)
         if index is None:
             raise UnknownChromosomeError(

@@ -112,7 +112,10 @@ def split_region(text: str) -> tuple[str, int, int | None]:
 def as_region_query(value: object) -> RegionQuery:
     """One region, from any of its forms."""
     if isinstance(value, Point):
-        return Region(value.chrom, value.start, value.end, value.strand)  # raises, unless widened
+        value = Region(value.chrom, value.start, value.end, value.strand)  # raises, unless widened
+    # A plain integer stays one, since loaders' states hold a digest of their regions' JSON.
+    if isinstance(value, Region) and type(value.chrom) not in (str, int):
+        value = (value.chrom, value.start, value.end, value.strand)
     if isinstance(value, str | Region):
         return value
     if not isinstance(value, list | tuple) or len(value) not in (3, 4):
