@@ -12,6 +12,7 @@ from typing import Any
 
 import uvicorn
 
+from hicserve import _clock
 from hicserve.app import logs
 from hicserve.app.catalog.catalog import Catalog
 from hicserve.app.catalog.discovery import Scanner
@@ -19,6 +20,7 @@ from hicserve.app.delivery.segment_socket import SegmentSocket
 from hicserve.app.delivery.stream_buffers import StreamBuffers
 from hicserve.app.demo import ensure_demo
 from hicserve.app.dispatch.pool import Pool
+from hicserve.app.launch_folder import with_absolute_paths
 from hicserve.app.settings import Settings, is_loopback
 from hicserve.errors import StartupError
 from hicserve.workers.protocol.startup import WorkerSettings
@@ -26,7 +28,6 @@ from hicserve.workers.protocol.startup import WorkerSettings
 logger = logging.getLogger("hicserve")
 
 OnReady = Callable[[Catalog, str], Awaitable[None]]
-_POLL = 0.1
 
 
 class _Server(uvicorn.Server):
@@ -44,6 +45,7 @@ def serve(settings: Settings, on_ready: OnReady, wanted: Callable[[], bool] = la
     `on_ready` is given the catalog and its URL once the workers have started.
     """
     logs.configure(settings.log_level, settings.log_json)
+    settings = with_absolute_paths(settings)
     _allow_many_descriptors()
     listener = _listen(settings)
     paths = [*settings.paths, *([str(ensure_demo())] if settings.demo else [])]
@@ -93,7 +95,8 @@ async def _run(
 
         serving = asyncio.create_task(server.serve([listener]))
         starting = asyncio.create_task(start())
-        while not (await asyncio.wait([serving], timeout=_POLL))[0]:
+        while not (await asyncio.wait([serving], timeout=_clock.TICK))[0]:
+            _clock.now()  # keeps it running, for those who time work in other threads
             if pool.failure is not None or not wanted():
                 server.should_exit = server.force_exit = True
         starting.cancel()

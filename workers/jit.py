@@ -9,6 +9,8 @@ from typing import Any, TypeVar, cast
 import numba
 from numba.core.registry import cpu_target
 
+from hicserve.workers import progress
+
 Function = TypeVar("Function", bound=Callable[..., Any])
 
 # The dtypes of decoded counts, narrowest first. Each holds all values of those before it.
@@ -27,7 +29,8 @@ def kernel(*signatures: str) -> Callable[[Function], Function]:
         function.__qualname__ += _build_tag(function.__code__.co_filename)
 
         def build(cache: bool) -> Any:
-            return numba.njit(list(signatures), cache=cache, error_model="numpy")(function)
+            with progress.compiling():
+                return numba.njit(list(signatures), cache=cache, error_model="numpy")(function)
 
         try:
             return cast(Function, build(cache=True))

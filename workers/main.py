@@ -9,9 +9,10 @@ import sys
 from collections.abc import Iterator
 
 from hicserve.errors import StartupError
+from hicserve.workers import progress
 from hicserve.workers.mappings import Mappings
 from hicserve.workers.protocol import channel
-from hicserve.workers.protocol.jobs import NO_COUNTS, Forget, SegmentRef
+from hicserve.workers.protocol.jobs import NO_COUNTS, Forget, Progress, SegmentRef
 from hicserve.workers.protocol.startup import WorkerSettings
 
 _PR_SET_PDEATHSIG = 1
@@ -40,6 +41,7 @@ def work(connection: socket.socket, descriptors: socket.socket, settings: Worker
             connection.sendall(channel.encode((None, reason, {}, NO_COUNTS)))
             return
         connection.sendall(channel.encode((None, None, {}, NO_COUNTS)))
+        progress.connect(lambda compiling: connection.sendall(channel.encode(Progress(compiling))))
         selector = selectors.DefaultSelector()
         selector.register(connection, selectors.EVENT_READ)
         while True:

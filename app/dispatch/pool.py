@@ -22,7 +22,16 @@ from hicserve.errors import (
     UnavailableError,
     WorkerError,
 )
-from hicserve.workers.protocol.jobs import NO_COUNTS, Counters, Fill, Job, Reply, Result, SegmentRef
+from hicserve.workers.protocol.jobs import (
+    NO_COUNTS,
+    Counters,
+    Fill,
+    Job,
+    Progress,
+    Reply,
+    Result,
+    SegmentRef,
+)
 from hicserve.workers.protocol.startup import WorkerSettings
 
 logger = logging.getLogger("hicserve")
@@ -32,6 +41,7 @@ _TICK = 0.2
 _STOPPED_PATIENCE = 1.0
 _START_PATIENCE = 600.0
 _START_ATTEMPTS = 5
+_START_PAUSE = 1.0
 # A second job waits in the worker's socket, so that it never idles between two.
 _PIPELINE = 2
 
@@ -45,7 +55,8 @@ class _Slot:
     process: WorkerProcess | None = None
     ready: bool = False
     refusal: HicserveError | None = None
-    waited: float = 0.0  # seconds on the oldest job, or on starting
+    waited: float = 0.0  # seconds without a word on the oldest job, or on starting
+    compiling: bool = False
     own_first: bool = False
     counters: Counters = NO_COUNTS
 
@@ -174,8 +185,11 @@ class Pool:
             return False
         return True
 
-    def _on_reply(self, slot: _Slot, reply: Reply) -> None:
+    def _on_reply(self, slot: _Slot, reply: Reply | Progress) -> None:
         slot.waited = 0.0
+        if isinstance(reply, Progress):
+            slot.compiling = reply.compiling
+            return
         result, error, notes, slot.counters = reply
         if not slot.ready:
             slot.refusal = error
@@ -194,9 +208,14 @@ class Pool:
             try:
                 process = slot.process = slot.process or WorkerProcess(self._settings)
             except OSError as error:
-                self._give_up(str(error))
-                return
-            slot.waited = 0.0
+                # A shortage of descriptors, memory or processes may pass.
+                failed_starts += 1
+                if failed_starts == _START_ATTEMPTS:
+                    self._give_up(str(error))
+                    return
+                await asyncio.sleep(_START_PAUSE)
+                continue
+            slot.waited, slot.compiling = 0.0, False
             await process.listen(lambda reply: self._on_reply(slot, reply))
             overdue = await self._watch(slot, process)
             was_ready, slot.ready, slot.process = slot.ready, False, None
@@ -226,7 +245,7 @@ class Pool:
             stopped = stopped + _TICK if process.is_stopped() else 0.0
             if slot.sent or not slot.ready:
                 slot.waited += _TICK
-            patience = self._job_timeout if slot.ready else _START_PATIENCE
+            patience = self._job_timeout if slot.ready and not slot.compiling else _START_PATIENCE
             if slot.waited > patience or stopped > _STOPPED_PATIENCE:
                 return True
 

@@ -9,8 +9,9 @@ from collections.abc import Callable
 
 from hicserve._limits import descriptor_share
 from hicserve._memory.lru import Lru
+from hicserve.app.launch_folder import leave_if_deleted
 from hicserve.workers.protocol import channel
-from hicserve.workers.protocol.jobs import Forget, Reply, SegmentRef
+from hicserve.workers.protocol.jobs import Forget, Progress, Reply, SegmentRef
 from hicserve.workers.protocol.startup import WorkerSettings, run_worker
 
 _ENVIRONMENT = {
@@ -32,6 +33,7 @@ class WorkerProcess:
 
     def __init__(self, settings: WorkerSettings) -> None:
         os.environ.update(_ENVIRONMENT)
+        leave_if_deleted()
         self._socket, theirs = socket.socketpair()
         # asyncio's transports carry no descriptors, so those have a socket of their own.
         self._descriptors, their_descriptors = socket.socketpair()
@@ -48,7 +50,7 @@ class WorkerProcess:
         self._mapped: Lru[int, Forget] = Lru(descriptor_share(1024), self.send)
         self.closed = asyncio.Event()
 
-    async def listen(self, on_reply: Callable[[Reply], None]) -> None:
+    async def listen(self, on_reply: Callable[[Reply | Progress], None]) -> None:
         self._transport, _ = await asyncio.get_running_loop().create_connection(
             lambda: channel.Receiver(on_reply, self.closed.set), sock=self._socket
         )

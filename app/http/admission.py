@@ -10,6 +10,7 @@ from starlette.types import ASGIApp, Receive, Scope, Send
 from hicserve._genome.units import format_bytes
 from hicserve._memory.lru import Lru
 from hicserve.app.dispatch.budgets import Budget
+from hicserve.app.dispatch.timeouts import timeout
 from hicserve.app.http.replies import problem_for
 from hicserve.app.http.request_state import RequestState, state_of
 from hicserve.errors import (
@@ -93,7 +94,7 @@ class Admission:
             if not more:
                 return b"".join(chunks)
             try:
-                async with asyncio.timeout(state.stall_timeout):
+                async with timeout(state.stall_timeout):
                     message = await receive()
             except TimeoutError:
                 message = {"type": "timeout"}

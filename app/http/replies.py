@@ -1,6 +1,5 @@
 """HTTP replies: results with their manifest, and problem documents."""
 
-import asyncio
 import json
 import logging
 from http import HTTPStatus
@@ -12,6 +11,7 @@ from starlette.types import Receive, Scope, Send
 
 from hicserve._wire.headers import FRAMED, MANIFEST
 from hicserve.app.delivery.arrays import Body
+from hicserve.app.dispatch.timeouts import timeout
 from hicserve.app.http.request_state import RequestState, state_of
 from hicserve.errors import HicserveError
 
@@ -47,9 +47,9 @@ class Streamed(Response):
         await send({"type": "http.response.body", "body": self._body.head, "more_body": True})
         try:
             async for chunk in self._body.chunks:
-                async with asyncio.timeout(state.stall_timeout):
+                async with timeout(state.stall_timeout):
                     await send({"type": "http.response.body", "body": chunk, "more_body": True})
-            async with asyncio.timeout(state.stall_timeout):
+            async with timeout(state.stall_timeout):
                 await send({"type": "http.response.body"})
         except HicserveError:
             raise

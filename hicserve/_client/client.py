@@ -81,11 +81,11 @@ class Client:
 
     @property
     def url(self) -> str:
-        return self._endpoint.url
+        return self._disclosed().url
 
     @property
     def token(self) -> str | None:
-        return self._endpoint.token
+        return self._disclosed().token
 
     def samples(self) -> list[str]:
         """The names of all samples. Unreadable files are left out, with a warning.
@@ -343,7 +343,7 @@ class Client:
         self.close()
 
     def __getstate__(self) -> tuple[Endpoint, bool]:
-        return self._endpoint, self._current.connections.reached
+        return self._disclosed(), self._current.connections.reached
 
     def __setstate__(self, state: tuple[Endpoint, bool]) -> None:
         self._endpoint, reached = state
@@ -351,12 +351,13 @@ class Client:
         self._current = Session(self._endpoint, reached)
 
     def __repr__(self) -> str:
-        return f"hicserve.Client({self.url!r}, transport={self._endpoint.transport!r})"
+        return f"hicserve.Client({self._endpoint.url!r}, transport={self._endpoint.transport!r})"
 
     def _repr_html_(self) -> str:
-        facts = {"url": self.url, "transport": self._endpoint.transport}
+        url, token = self._endpoint.url, self._endpoint.token
+        facts = {"url": url, "transport": self._endpoint.transport}
         try:
-            with Client(self.url, self.token, timeout=2, retry_for=0) as brief:
+            with Client(url, token, timeout=2, retry_for=0) as brief:
                 page = brief._session.json(Call("/v1/samples?brief=true&limit=9"))
             facts["samples"] = _summaries.some([sample["name"] for sample in page["samples"]])
         except HicserveError as error:
@@ -368,6 +369,12 @@ class Client:
         if self._current.pid != os.getpid():
             self._current = Session(self._endpoint, self._current.connections.reached)
         return self._current
+
+    def _disclosed(self) -> Endpoint:
+        """The endpoint, for others. A launched server must from now on outlive this object."""
+        if self._server is not None:
+            self._server.disclosed = True
+        return self._endpoint
 
     def _listing(self, brief: bool) -> Iterator[dict[str, Any]]:
         offset, limit = 0, 10_000 if brief else 1000

@@ -5,6 +5,7 @@
 
 import contextlib
 import http.client
+import io
 import os
 import socket
 import ssl
@@ -14,6 +15,7 @@ from dataclasses import dataclass, field
 from typing import Any, TypeVar
 from urllib.parse import urlsplit
 
+from hicserve import _clock
 from hicserve._client.cancellation import Cancellation
 from hicserve._messages import quote
 from hicserve._wire.headers import CALL_ID, REQUEST_ID
@@ -83,14 +85,57 @@ class Call:
     id: str = field(default_factory=lambda: os.urandom(8).hex())
 
 
+def _patiently(transfer: Callable[[Any], int], data: Any, patience: float) -> int:
+    """A socket times out at every tick, so that time spent suspended can be left out."""
+    deadline = None
+    while True:
+        try:
+            return transfer(data)
+        except TimeoutError as error:
+            if deadline is None:
+                deadline = _clock.now() + patience - _clock.TICK
+            if error.errno is not None or _clock.now() >= deadline:
+                raise
+
+
+class _Incoming(io.RawIOBase):
+    """What a reply is read from. A socket's own file is of no use after one timeout."""
+
+    def __init__(self, source: socket.socket, patience: float) -> None:
+        self._receive = source.recv_into
+        self._patience = patience
+        self._hold = source.makefile("rb", 0)  # the connection may close before its reply is read
+
+    def makefile(self, mode: str) -> io.BufferedReader:
+        return io.BufferedReader(self)
+
+    def readable(self) -> bool:
+        return True
+
+    def readinto(self, buffer: Any) -> int:
+        return _patiently(self._receive, buffer, self._patience)
+
+    def close(self) -> None:
+        self._hold.close()
+        super().close()
+
+
 class _Plain(http.client.HTTPConnection):
     """Sends a request's head and body in one write, which wakes the server once."""
+
+    patience: float
 
     def request(self, *arguments: Any, **options: Any) -> None:
         self._parts: list[Any] = []
         super().request(*arguments, **options)
-        super().send(b"".join(self._parts))
+        unsent = memoryview(b"".join(self._parts))
         self._parts.clear()
+        while unsent:
+            unsent = unsent[_patiently(self.sock.send, unsent, self.patience) :]
+
+    def response_class(self, source: socket.socket, **options: Any) -> Any:  # type: ignore[override]
+        incoming: Any = _Incoming(source, self.patience)
+        return http.client.HTTPResponse(incoming, **options)
 
     def send(self, data: Any) -> None:
         self._parts.append(data)
@@ -178,13 +223,18 @@ class Connections:
             return self._idle.pop()
         timeout = min(_CONNECT_TIMEOUT, self._endpoint.timeout)
         host = self._url.netloc.rpartition("@")[2]
-        connection: http.client.HTTPConnection
+        connection: _Plain
         if self._url.scheme == "https":
             self._tls = self._tls or ssl.create_default_context(cafile=self._endpoint.ca_file)
             connection = _Secure(host, timeout=timeout, context=self._tls)
         else:
             connection = _Plain(host, timeout=timeout)
-        connection.connect()
-        connection.sock.settimeout(self._endpoint.timeout)
+        try:
+            connection.connect()
+        except TimeoutError:
+            _clock.now(longest_gap=timeout)
+            raise
+        connection.patience = self._endpoint.timeout
+        connection.sock.settimeout(min(connection.patience, _clock.TICK))
         close_at_fork(connection.sock)
         return connection

@@ -2,6 +2,7 @@
 
 import os
 import secrets
+import weakref
 from collections.abc import Iterable
 from typing import Any, Literal
 
@@ -21,7 +22,8 @@ def launch(
 
     The server is a separate program, so a script needs no ``__main__`` guard. It listens on a
     free loopback port with a token of its own, and ends when the client is closed or this
-    process does. Closing a copy of the client in another process leaves it running.
+    process does. Closing a copy of the client in another process leaves it running. If the client
+    is dropped unclosed, the server ends too, unless something else may use it: then you are warned.
 
     Parameters
     ----------
@@ -62,6 +64,8 @@ def launch(
     server = ServerProcess(chosen)
     client = Client(server.url, chosen["token"], transport, ca_file=chosen["tls_cert"])
     client._server = server
+    server.disclosed = bool(given.get("token") or given.get("port"))
+    weakref.finalize(client, server.abandon).atexit = False
     client._session.may_return = server.is_running
     client._session.connections.reached = True
     return client

@@ -18,7 +18,7 @@ import numpy as np
 
 from hicserve._client.connections import close_at_fork
 from hicserve._memory import memfd
-from hicserve._memory.buffers import lend
+from hicserve._memory.buffers import MOST_PASSED_OVER, lend
 from hicserve.errors import SharedMemoryError
 
 # Each mapping holds a descriptor. Past this many in the process, results are streamed.
@@ -35,6 +35,11 @@ def _count_fork() -> None:
     _forks += 1
 
 
+def count_forks() -> int:
+    """A number that changes whenever this process forks."""
+    return _forks
+
+
 if hasattr(os, "register_at_fork"):
     os.register_at_fork(before=_count_fork, after_in_parent=_count_fork)
 
@@ -44,6 +49,10 @@ class Segment:
     memory: mmap.mmap
     token: str
     forks: int = 0  # the count when it was leased
+    passed_over: int = 0  # requests in a row that it did not suit
+
+    def suits(self, nbytes: int) -> bool:
+        return nbytes <= len(self.memory) <= 2 * nbytes + mmap.PAGESIZE
 
 
 class SegmentPool:
@@ -75,13 +84,25 @@ class SegmentPool:
         self._control.close()
         self._idle, self._returned = [], deque()
 
+    def age(self, nbytes: int) -> None:
+        """Note a request of any size, and free the idle segments that have long suited none."""
+        with self._lock:
+            idle, returned = self._idle, self._returned
+            while returned:
+                idle.append(returned.popleft())
+            for segment in idle.copy():
+                segment.passed_over = 0 if segment.suits(nbytes) else segment.passed_over + 1
+                if segment.passed_over > MOST_PASSED_OVER:
+                    idle.remove(segment)
+                    self.retire(segment)
+
     def lease(self, nbytes: int) -> Segment | None:
         """A segment of at least `nbytes`, or None past a quota. Waiting could deadlock."""
         with self._lock:
             idle, returned = self._idle, self._returned
             while returned:
                 idle.append(returned.popleft())
-            fitting = [s for s in idle if nbytes <= len(s.memory) <= 2 * nbytes + mmap.PAGESIZE]
+            fitting = [spare for spare in idle if spare.suits(nbytes)]
             segment = fitting[-1] if fitting else None
             if segment is not None:
                 idle.remove(segment)
@@ -96,8 +117,15 @@ class SegmentPool:
             segment.forks = _forks
         return segment
 
-    def expose(self, segment: Segment) -> np.ndarray[Any, Any]:
-        """A segment's bytes, with no copy. It is given back when the last view of them is gone."""
+    def expose(self, segment: Segment, nbytes: int) -> np.ndarray[Any, Any]:
+        """A result's bytes, with no copy. The segment is given back with the last view of them.
+
+        A result far smaller than was guessed is copied, so that it does not hold the rest.
+        """
+        if not segment.suits(nbytes):
+            copy = np.frombuffer(segment.memory, np.uint8, nbytes).copy()
+            self.give_back(segment)
+            return copy
         shape = (len(segment.memory),)
         return lend(segment.memory, shape, "uint8", lambda: self.give_back(segment))
 

@@ -9,6 +9,9 @@ import sys
 import threading
 from typing import Any
 
+from hicserve import _clock
+from hicserve._client.segments import count_forks
+from hicserve._messages import warn
 from hicserve._wire.problems import error_from_reply
 from hicserve.errors import StartupError
 
@@ -21,6 +24,9 @@ class ServerProcess:
         # The settings hold the token, so they go through a pipe, not the command line.
         line = json.dumps(settings, default=str).encode() + b"\n"
         self._owner = os.getpid()
+        self._forks = count_forks()
+        # Whether anything but its launcher's client may know how to reach it.
+        self.disclosed = False
         self._process = subprocess.Popen(
             [sys.executable, "-P", "-m", "hicserve", "_private"],
             stdin=subprocess.PIPE,
@@ -36,6 +42,20 @@ class ServerProcess:
 
     def is_running(self) -> bool:
         return self._process.poll() is None
+
+    def abandon(self) -> None:
+        """Its client has gone without being closed."""
+        if os.getpid() != self._owner or not self.is_running():
+            return
+        if not self.disclosed and count_forks() == self._forks:
+            self.stop()
+            return
+        message = (
+            f"The launched server at {self.url} (process {self._process.pid}) has lost its client, "
+            "but runs until this process ends, since a copy, a forked child or its url may still "
+            "use it. Keep the client and call client.close(), or launch in a with block."
+        )
+        warn([message])
 
     def stop(self) -> None:
         if os.getpid() != self._owner:
@@ -56,16 +76,20 @@ class ServerProcess:
         stdin, stdout = self._process.stdin, self._process.stdout
         assert stdin is not None
         assert stdout is not None
-        watchdog = threading.Timer(_START_PATIENCE, self._process.kill)
-        watchdog.daemon = True
-        watchdog.start()
+        answered = threading.Event()
+
+        def watch() -> None:
+            if not _clock.wait(_START_PATIENCE, answered.wait):
+                self._process.kill()
+
+        threading.Thread(target=watch, daemon=True).start()
         try:
             with contextlib.suppress(BrokenPipeError):
                 stdin.write(settings)
                 stdin.flush()
             answer = next((line for line in stdout if line.startswith(b'{"')), None)
         finally:
-            watchdog.cancel()
+            answered.set()
         if answer is None:
             raise StartupError(
                 "The server ended without a word; its standard error has the reason. To see it, "

@@ -13,6 +13,7 @@ from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
 
+from hicserve import _clock
 from hicserve._client.cancellation import Cancellation
 from hicserve._client.connections import Call, Connections, Endpoint
 from hicserve._client.segments import SegmentPool
@@ -92,19 +93,19 @@ class Session:
             try:
                 return attempt()
             except UnavailableError as error:
-                started = min(started, time.monotonic())
+                started = min(started, _clock.now())
                 patience = self._endpoint.retry_for
                 if not self.connections.reached:
                     patience = min(patience, _FIRST_CONTACT)
                 sharing_tries += isinstance(error, SharedMemoryError)
                 hopeless = sharing_tries == _SHARING_TRIES and self._endpoint.transport == "shm"
                 # The first retry is free: the server may just have closed an idle connection.
-                late = time.monotonic() - started + pause > patience or not self.may_return()
+                late = _clock.now() - started + pause > patience or not self.may_return()
                 if hopeless or (pause and late):
                     raise
                 if isinstance(error, OverloadedError):
                     pause = max(pause, 1.0)  # the server's Retry-After
-            (cancellation or time).sleep(pause * _jitter.uniform(0.5, 1.5))
+            _clock.wait(pause * _jitter.uniform(0.5, 1.5), (cancellation or time).sleep)
             pause = min(max(2 * pause, 0.05), 2.0)
 
     def _try_array(self, call: Call, kind: Hashable | None) -> Result:
@@ -130,6 +131,7 @@ class Session:
         nbytes = self._sizes.get(kind, 0)
         for _ in range(3):
             headers = {"accept": FRAMED, SHARE_FROM: str(least)}
+            pool.age(nbytes)
             segment = pool.lease(nbytes) if nbytes >= least else None
             if segment is not None:
                 headers[SEGMENT] = segment.token
@@ -147,7 +149,7 @@ class Session:
             shape, dtype, offset = places[-1]
             nbytes = self._sizes[kind] = offset + math.prod(shape) * np.dtype(dtype).itemsize
             if segment is not None and status == 201:
-                memory = pool.expose(segment)
+                memory = pool.expose(segment, nbytes)
                 arrays: list[Any] = [np.ndarray(s, d, memory, at) for s, d, at in places]
                 return _result(result.manifest, arrays)
             if segment is not None:

@@ -12,6 +12,8 @@ from numpy.typing import NDArray
 
 _REUSED_SIZES = range(1 << 20, 128 << 20)
 _MOST_IDLE = 6
+# Idle memory is freed after this many requests in a row that had no use for it.
+MOST_PASSED_OVER = 64
 
 
 class _Lease:
@@ -36,11 +38,16 @@ class Buffers:
 
     def __init__(self) -> None:
         self._idle: deque[NDArray[np.uint8]] = deque(maxlen=_MOST_IDLE)
+        self._passed_over = 0
 
     def empty(self, shape: tuple[int, ...], dtype: str) -> NDArray[Any]:
         nbytes = math.prod(shape) * np.dtype(dtype).itemsize
         if nbytes not in _REUSED_SIZES:
+            self._passed_over += 1
+            if self._passed_over > MOST_PASSED_OVER:
+                self._idle.clear()
             return np.empty(shape, dtype)
+        self._passed_over = 0
         memory = None
         with contextlib.suppress(IndexError):
             memory = self._idle.pop()

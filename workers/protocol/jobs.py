@@ -183,6 +183,12 @@ class Forget(NamedTuple):
     number: int
 
 
+class Progress(NamedTuple):
+    """From a worker: its job goes on. While it is `compiling`, it can say nothing more."""
+
+    compiling: bool
+
+
 # A worker's cache: its hits, misses and decoded blocks since the start, and its bytes now.
 Counters: TypeAlias = tuple[int, int, int, int]
 NO_COUNTS = (0, 0, 0, 0)
