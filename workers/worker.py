@@ -49,7 +49,10 @@ class Worker:
             finally:
                 self._files.confirm()
         except HicserveError as typed:
-            error = typed
+            # The traceback holds this frame, which holds the error: a cycle that would keep
+            # the job's arrays until the next full collection.
+            error = typed.with_traceback(None)
+            error.__context__ = error.__cause__ = None
         except MemoryError:
             error = LimitError(
                 f"A worker ran out of memory on {job.subject!r}. Ask for less at once."
