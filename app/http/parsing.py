@@ -3,13 +3,13 @@
 from typing import Any, TypeVar
 
 import numpy as np
-import pydantic_core
 from pydantic import BaseModel, ValidationError
 from starlette.datastructures import QueryParams
 
 from hicserve._messages import quote
 from hicserve._wire.problems import explain
 from hicserve.app.dispatch.tasks import off_loop
+from hicserve.app.http.long_curves import from_json
 from hicserve.app.planning.limits import Limits, check_counts
 from hicserve.errors import InvalidRequestError, LimitError
 
@@ -35,7 +35,7 @@ async def parse_body(model: type[Model], body: bytes, limits: Limits) -> Model:
     def parse() -> Model:
         _check_structure(body, limits)
         try:
-            values = pydantic_core.from_json(body, allow_inf_nan=False)
+            values = from_json(body)
         except ValueError as error:
             raise InvalidRequestError(f"The body is not JSON: {error}.") from None
         if not isinstance(values, dict):

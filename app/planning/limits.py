@@ -8,8 +8,14 @@ from hicserve.app.planning.plan import Output
 from hicserve.app.planning.windows import Label
 from hicserve.errors import InvalidRequestError, LimitError, ShapeError
 from hicserve.transforms import Step
-from hicserve.transforms._steps import shape_after
+from hicserve.transforms._chain import Outcome, outcome
 from hicserve.workers.protocol.windows import Windows
+
+# A transform may take this much for each of --max-source-pixels, and a worker's usual scratch.
+_BYTES_A_PIXEL = 56
+_SCRATCH = 50 << 20
+# More than any core does, so a job that is refused for its work would have timed out.
+_WORK_A_SECOND = 10**10
 
 
 class Limits(Protocol):
@@ -22,6 +28,7 @@ class Limits(Protocol):
     max_sparse_pixels: int
     max_json_pixels: int
     max_json_depth: int
+    job_timeout: float
 
 
 def check_counts(limits: Limits, items: int, steps: int) -> None:
@@ -49,18 +56,21 @@ def common_shape(
     limits: Limits, windows: Windows, steps: Sequence[Step], whole: bool, label: Label
 ) -> tuple[int, ...]:
     """The shape that all windows have after the steps. A `whole` one is held at once."""
+    shape: tuple[int, ...]
     kinds = list(zip(*windows.size.T.tolist(), strict=True))
     if steps:
         kinds = list(zip(*windows.size.T.tolist(), windows.are_on_diagonal().tolist(), strict=True))
     first: tuple[int, ...] = ()
     for kind in dict.fromkeys(kinds):
-        shape, most = shape_after(steps, kind[:2], on_diagonal=bool(steps) and kind[2])
-        if (whole or steps) and most > limits.max_source_pixels:
-            raise LimitError(
-                f"{label(kinds.index(kind))} takes {most:,} pixels, over the limit of "
-                f"{limits.max_source_pixels:,} (--max-source-pixels). Ask for a smaller region "
-                "or a coarser resolution."
-            )
+        shape = kind[:2]
+        if whole or steps:
+            result = outcome(steps, shape, on_diagonal=bool(steps) and kind[2])
+            if fault := _excess(limits, steps, result):
+                raise LimitError(
+                    f"{label(kinds.index(kind))} {fault}. Ask for a smaller region or a coarser "
+                    "resolution."
+                )
+            shape = result.shape
         first = first or shape
         if shape != first:
             raise ShapeError(
@@ -68,6 +78,28 @@ def common_shape(
                 "Set bins= for a fixed shape, or align the regions to the bins."
             )
     return first
+
+
+def _excess(limits: Limits, steps: Sequence[Step], result: Outcome) -> str | None:
+    """Which limit a window that is held whole goes over."""
+    if result.pixels > limits.max_source_pixels:
+        return (
+            f"takes {result.pixels:,} pixels, over the limit of {limits.max_source_pixels:,} "
+            "(--max-source-pixels)"
+        )
+    allowed = _BYTES_A_PIXEL * limits.max_source_pixels + _SCRATCH
+    if result.largest and result.nbytes > allowed:
+        return (
+            f"takes {format_bytes(result.nbytes)} in step {result.largest} "
+            f"({steps[result.largest - 1].step}), over the {format_bytes(allowed)} that "
+            "--max-source-pixels allows"
+        )
+    if result.work > _WORK_A_SECOND * limits.job_timeout:
+        return (
+            f"takes {result.work:.1e} multiplications in its steps, more than a worker can do in "
+            f"{limits.job_timeout:g} s (--job-timeout)"
+        )
+    return None
 
 
 def check_size(limits: Limits, outputs: Sequence[Output]) -> None:

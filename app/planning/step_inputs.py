@@ -15,10 +15,13 @@ from hicserve.app.dispatch.tasks import gather, off_loop
 from hicserve.app.planning.expected import ExpectedStore
 from hicserve.app.planning.plan import MatrixOutput, Plan
 from hicserve.errors import RegionError, TransformError
+from hicserve.transforms._expected_tables import ExpectedBlock, curve_start
 from hicserve.workers.protocol.views import Patch, StepInput
 from hicserve.workers.protocol.windows import Windows
 
 Pair = tuple[int, int]
+# For each source and pair of chromosomes, how many distances its windows reach.
+Reached = list[dict[Pair, int]]
 
 
 async def add_step_inputs(plan: Plan, store: ExpectedStore) -> Plan:
@@ -61,10 +64,7 @@ async def _inputs(
         reached = await off_loop(
             len(output.windows), lambda: _distances(output.windows, output.source_of, len(sources))
         )
-        return await gather(
-            _expected(step, store, source, lengths)
-            for source, lengths in zip(sources, reached, strict=True)
-        )
+        return await _expected(step, store, sources, reached)
     return [None] * len(sources)
 
 
@@ -100,10 +100,9 @@ def _extents(bins: Bins, queries: Sequence[RegionQuery]) -> list[tuple[int, int,
     return list(zip(chroms.tolist(), lo, hi, strict=True))
 
 
-def _distances(windows: Windows, source_of: Ints, sources: int) -> list[dict[Pair, int]]:
-    """For each source and pair of chromosomes, how many distances its windows reach."""
+def _distances(windows: Windows, source_of: Ints, sources: int) -> Reached:
     reaches = (windows.inside_end - windows.inside_first[:, ::-1]).max(axis=1)
-    found: list[dict[Pair, int]] = [{} for _ in range(sources)]
+    found: Reached = [{} for _ in range(sources)]
     for number, a, b, reach in np.column_stack((source_of, windows.chroms, reaches)).tolist():
         found[number][a, b] = max(found[number].get((a, b), 1), reach)
     return found
@@ -112,18 +111,32 @@ def _distances(windows: Windows, source_of: Ints, sources: int) -> list[dict[Pai
 async def _expected(
     step: transforms.ObservedOverExpected,
     store: ExpectedStore,
-    source: Source,
-    lengths: dict[Pair, int],
-) -> StepInput:
-    if step.resolution not in (None, source.level.resolution):
-        raise TransformError(
-            f"The expected table is for resolution {step.resolution}, not "
-            f"{source.level.resolution}. Compute it at the resolution you fetch."
+    sources: Sequence[Source],
+    reached: Reached,
+) -> Sequence[StepInput]:
+    for source in sources:
+        if step.resolution not in (None, source.level.resolution):
+            raise TransformError(
+                f"The expected table is for resolution {step.resolution}, not "
+                f"{source.level.resolution}. Compute it at the resolution you fetch."
+            )
+    if (blocks := step.blocks) is not None:
+        return await off_loop(
+            len(blocks) * len(sources), lambda: _supplied(blocks, sources, reached)
         )
-    if step.blocks is not None:
-        return _supplied(step, source, lengths)
-    values = _given(step) if step.expected is not None else _computed(step, store, source)
-    offsets = source.bins.offsets
+    given = None
+    if step.expected is not None:
+        given = _given(curve_start(step.expected, max(n for r in reached for n in r.values())))
+    return await gather(
+        _whole_chromosomes(given or _computed(step, store, source), source.bins, lengths)
+        for source, lengths in zip(sources, reached, strict=True)
+    )
+
+
+async def _whole_chromosomes(
+    values: Callable[[Pair, int], Awaitable[Floats]], bins: Bins, lengths: dict[Pair, int]
+) -> StepInput:
+    offsets = bins.offsets
     return {
         (a, b): [
             Patch((offsets[a], offsets[a + 1], offsets[b], offsets[b + 1]), await values((a, b), n))
@@ -132,11 +145,11 @@ async def _expected(
     }
 
 
-def _given(step: transforms.ObservedOverExpected) -> Callable[[Pair, int], Awaitable[Floats]]:
+def _given(curve: Floats) -> Callable[[Pair, int], Awaitable[Floats]]:
     async def values(chroms: Pair, length: int) -> Floats:
         if chroms[0] != chroms[1]:
             raise TransformError("An expected vector has no value for trans windows. Use a table.")
-        return np.array((step.expected or [])[:length], np.float64)
+        return curve[:length]
 
     return values
 
@@ -164,22 +177,40 @@ def _computed(
 
 
 def _supplied(
-    step: transforms.ObservedOverExpected, source: Source, lengths: dict[Pair, int]
+    blocks: list[ExpectedBlock], sources: Sequence[Source], reached: Reached
+) -> list[StepInput]:
+    """The table is located once in each distinct bin table, however many samples share it."""
+    longest: dict[Bins, dict[Pair, int]] = {}
+    for source, lengths in zip(sources, reached, strict=True):
+        known = longest.setdefault(source.bins, {})
+        for pair, length in lengths.items():
+            known[pair] = max(known.get(pair, 0), length)
+    patches = {bins: _patches(blocks, bins, lengths) for bins, lengths in longest.items()}
+    return [
+        {pair: patches[source.bins][pair] for pair in lengths}
+        for source, lengths in zip(sources, reached, strict=True)
+    ]
+
+
+def _patches(
+    blocks: list[ExpectedBlock], bins: Bins, lengths: dict[Pair, int]
 ) -> dict[Pair, list[Patch]]:
+    regions = list(dict.fromkeys(r for block in blocks for r in (block.region1, block.region2)))
+    try:
+        extents = dict(zip(regions, _extents(bins, regions), strict=True))
+    except RegionError as error:
+        raise TransformError(
+            f"In the expected table: {error} If it was made with a view, pass view=."
+        ) from None
     patches: dict[Pair, list[Patch]] = {pair: [] for pair in lengths}
-    for block in step.blocks or []:
-        try:
-            rows, columns = _extents(source.bins, (block.region1, block.region2))
-        except RegionError as error:
-            raise TransformError(
-                f"In the expected table: {error} If it was made with a view, pass view=."
-            ) from None
+    for block in blocks:
+        rows, columns = extents[block.region1], extents[block.region2]
         for (a, r0, r1), (b, c0, c1) in {(rows, columns), (columns, rows)}:
             if (a, b) in patches:
-                values = np.array(block.values[: lengths[a, b]], np.float64)
+                values = curve_start(block.values, lengths[a, b])
                 patches[a, b].append(Patch((r0, r1, c0, c1), values))
     for pair, found in patches.items():
         if not found:
-            names = " and ".join(source.bins.chromosomes.names[chrom] for chrom in set(pair))
+            names = " and ".join(bins.chromosomes.names[chrom] for chrom in set(pair))
             raise TransformError(f"The expected table has no rows for {names}. Add them.")
     return patches

@@ -13,6 +13,7 @@ The examples in their docstrings use the demo data, through this function::
         return client.fetch("wildtype", "chr1:2M-4M", resolution=4000, transform=steps, **options)
 """
 
+from hicserve.transforms._base import Step
 from hicserve.transforms._presets import PRESETS, akita, akita2, corigami, orca
 from hicserve.transforms._steps import (
     Band,
@@ -33,11 +34,10 @@ from hicserve.transforms._steps import (
     Resize,
     Scale,
     Smooth,
-    Step,
     Stripes,
-    Thin,
     UpperTriangle,
 )
+from hicserve.transforms._thin import Thin
 
 __all__ = [
     "PRESETS",

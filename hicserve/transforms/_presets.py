@@ -3,6 +3,7 @@
 from collections.abc import Callable, Iterable
 
 from hicserve._genome.regions import RegionLike
+from hicserve.transforms._base import Step
 from hicserve.transforms._expected_tables import curve
 from hicserve.transforms._steps import (
     Clip,
@@ -19,7 +20,6 @@ from hicserve.transforms._steps import (
     Pool,
     Resize,
     Smooth,
-    Step,
     UpperTriangle,
 )
 

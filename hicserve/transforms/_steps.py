@@ -1,79 +1,18 @@
-"""The steps. Each is plain data that says what to do, and which shape results."""
+"""The steps. Each is plain data that says what to do, which shape results, and its cost."""
 
 import math
-from collections.abc import Iterable, Sequence
-from dataclasses import replace
 from typing import Annotated, Any, Literal, Self
 
-from pydantic import BaseModel, ConfigDict, Field, field_validator, model_validator
+from pydantic import Field, model_validator
 
 from hicserve._genome.region_fields import RegionField
 from hicserve.errors import TransformError
-from hicserve.transforms._expected_tables import ExpectedBlock, blocks_from_table, curve
-from hicserve.transforms._shapes import WindowShape
+from hicserve.transforms._base import Step
+from hicserve.transforms._expected_tables import Curve, ExpectedBlock, blocks_from_table
+from hicserve.transforms._shapes import Cost, WindowShape
 
 _Count = Annotated[int, Field(ge=0, le=1_000_000)]
 _Size = Annotated[int, Field(ge=1, le=1_000_000)]
-
-
-class Step(BaseModel):
-    """The base of all steps. On the wire a step is ``{"step": name, ...its fields}``.
-
-    Fields may be given by position, in their order.
-
-    Examples
-    --------
-    >>> T.Crop(32).model_dump()
-    {'step': 'crop', 'margin': 32}
-    """
-
-    model_config = ConfigDict(extra="forbid", frozen=True, allow_inf_nan=False)
-
-    step: str = Field(repr=False)
-
-    def __init__(self, /, *values: Any, **fields: Any) -> None:
-        if values:
-            kind = type(self)
-            names = [name for name in kind.model_fields if name != "step"]
-            if len(values) > len(names):
-                raise TypeError(
-                    f"{kind.__name__}({', '.join(names)}) got {len(values)} positional arguments."
-                )
-            for name, value in zip(names, values, strict=False):
-                if name in fields:
-                    raise TypeError(f"{kind.__name__} got {name} both by position and by name.")
-                fields[name] = value
-        super().__init__(**fields)
-
-    def _shape_after(self, window: WindowShape) -> WindowShape:
-        """The window after this step. Raises TransformError if the step cannot apply."""
-        return window
-
-    def __repr_args__(self) -> Iterable[tuple[str | None, Any]]:
-        return [pair for pair in super().__repr_args__() if pair[0] != "step"]
-
-
-class Thin(Step):
-    """Keep each read with probability `fraction`. It must be the first step.
-
-    A pixel's draw depends on `seed` and its two bins alone, so it is the same in every window
-    and on both sides of the diagonal. Weights are applied afterwards, unchanged.
-
-    Examples
-    --------
-    >>> thinned = window(T.Thin(fraction=0.25), balance=False)
-    >>> round(float(thinned.sum() / window(balance=False).sum()), 2)
-    0.25
-    """
-
-    step: Literal["thin"] = "thin"
-    fraction: float = Field(ge=0, le=1)
-    seed: int = Field(default=0, ge=0, lt=2**63)
-
-    def _shape_after(self, window: WindowShape) -> WindowShape:
-        if not window.untouched:
-            raise TransformError("it draws from the raw counts, so it must be the first step")
-        return window
 
 
 class Mask(Step):
@@ -93,6 +32,9 @@ class Mask(Step):
     def _shape_after(self, window: WindowShape) -> WindowShape:
         window.require_located()
         return window
+
+    def _cost(self, window: WindowShape, after: WindowShape) -> Cost:
+        return Cost(18 * sum(window.read))
 
 
 class FillDiagonals(Step):
@@ -132,6 +74,9 @@ class ClipToDiagonal(Step):
         if window.require_diagonal() <= self.offset:
             raise TransformError(f"the window has no diagonal {self.offset}; use a larger one")
         return window
+
+    def _cost(self, window: WindowShape, after: WindowShape) -> Cost:
+        return Cost(32 * window.shape[0])
 
 
 class Clip(Step):
@@ -194,6 +139,9 @@ class FillNonFinite(Step):
     step: Literal["fill_non_finite"] = "fill_non_finite"
     value: float = 0.0
 
+    def _cost(self, window: WindowShape, after: WindowShape) -> Cost:
+        return Cost(2 * window.pixels)
+
 
 class IsFinite(Step):
     """1 where a value is finite, and 0 elsewhere: the mask of valid pixels, for a loss.
@@ -227,6 +175,10 @@ class Coarsegrain(Step):
         window.require_binned()
         return window
 
+    def _cost(self, window: WindowShape, after: WindowShape) -> Cost:
+        # Four layers at a quarter, a sixteenth and so on of the pixels, with sides rounded up.
+        return Cost(11 * window.pixels + 72 * sum(window.shape))
+
 
 class Interpolate(Step):
     """Fill NaNs bilinearly, with zeros beyond the edges, as cooltools' ``interp_nan`` does.
@@ -242,6 +194,9 @@ class Interpolate(Step):
     def _shape_after(self, window: WindowShape) -> WindowShape:
         window.matrix()
         return window
+
+    def _cost(self, window: WindowShape, after: WindowShape) -> Cost:
+        return Cost(10 * window.pixels + 80 * sum(window.shape))
 
 
 class Smooth(Step):
@@ -259,6 +214,10 @@ class Smooth(Step):
     def _shape_after(self, window: WindowShape) -> WindowShape:
         window.matrix()
         return window
+
+    def _cost(self, window: WindowShape, after: WindowShape) -> Cost:
+        taps = math.ceil(8 * self.sigma) + 1
+        return Cost(17 * window.pixels + 8 * window.shape[1], 4 * taps * window.pixels)
 
 
 class Pool(Step):
@@ -290,7 +249,10 @@ class Pool(Step):
                 f"the window's sides must be multiples of {divisor}; set its size with bins="
             )
         shape = (divisor, divisor) if self.size else (height // divisor, width // divisor)
-        return replace(window, shape=shape, binned=False)
+        return window._replace(shape=shape, binned=False)
+
+    def _cost(self, window: WindowShape, after: WindowShape) -> Cost:
+        return Cost(24 * after.pixels)
 
 
 class Resize(Step):
@@ -308,7 +270,14 @@ class Resize(Step):
 
     def _shape_after(self, window: WindowShape) -> WindowShape:
         window.matrix()
-        return replace(window, shape=(self.height, self.width), binned=False, located=False)
+        return window._replace(shape=(self.height, self.width), binned=False, located=False)
+
+    def _cost(self, window: WindowShape, after: WindowShape) -> Cost:
+        height, width = window.shape
+        between = min(self.height * width, height * self.width)
+        copies = max(window.pixels + between, 2 * (between + after.pixels))
+        taps = 4 * max(height // self.height, width // self.width)
+        return Cost(8 * (copies + taps))
 
 
 class Crop(Step):
@@ -326,7 +295,10 @@ class Crop(Step):
     def _shape_after(self, window: WindowShape) -> WindowShape:
         if min(window.matrix()) <= 2 * self.margin:
             raise TransformError(f"nothing is left; use a window of over {2 * self.margin} bins")
-        return replace(window, shape=tuple(side - 2 * self.margin for side in window.shape))
+        return window._replace(shape=tuple(side - 2 * self.margin for side in window.shape))
+
+    def _cost(self, window: WindowShape, after: WindowShape) -> Cost:
+        return Cost(8 * max(after.pixels, *window.read))
 
 
 class Flip(Step):
@@ -343,7 +315,10 @@ class Flip(Step):
 
     def _shape_after(self, window: WindowShape) -> WindowShape:
         window.matrix()
-        return replace(window, on_diagonal=window.on_diagonal and self.axis == "both")
+        return window._replace(on_diagonal=window.on_diagonal and self.axis == "both")
+
+    def _cost(self, window: WindowShape, after: WindowShape) -> Cost:
+        return Cost(8 * max(after.pixels, *window.read))
 
 
 class UpperTriangle(Step):
@@ -363,7 +338,10 @@ class UpperTriangle(Step):
         if height != width or height <= self.offset:
             raise TransformError(f"it needs a square window of over {self.offset} pixels")
         rows = height - self.offset
-        return WindowShape((rows * (rows + 1) // 2,), False, binned=False, located=False)
+        return window.rearranged(rows * (rows + 1) // 2)
+
+    def _cost(self, window: WindowShape, after: WindowShape) -> Cost:
+        return Cost(8 * after.pixels)
 
 
 class Band(Step):
@@ -380,8 +358,10 @@ class Band(Step):
     offset: _Count = 0
 
     def _shape_after(self, window: WindowShape) -> WindowShape:
-        shape = (window.require_diagonal(), self.width)
-        return WindowShape(shape, False, binned=False, located=False)
+        return window.rearranged(window.require_diagonal(), self.width)
+
+    def _cost(self, window: WindowShape, after: WindowShape) -> Cost:
+        return Cost(8 * after.pixels)
 
 
 class Stripes(Step):
@@ -405,7 +385,10 @@ class Stripes(Step):
         rows = window.require_diagonal() - 2 * self.margin
         if rows <= 0:
             raise TransformError(f"nothing is left; use a window of over {2 * self.margin} bins")
-        return WindowShape((rows, self.width), False, binned=False, located=False)
+        return window.rearranged(rows, self.width)
+
+    def _cost(self, window: WindowShape, after: WindowShape) -> Cost:
+        return Cost(8 * after.pixels)
 
 
 class LocalObservedOverExpected(Step):
@@ -426,11 +409,15 @@ class LocalObservedOverExpected(Step):
         window.require_diagonal()
         return window
 
+    def _cost(self, window: WindowShape, after: WindowShape) -> Cost:
+        return Cost(64 * window.shape[0])
+
 
 class ObservedOverExpected(Step):
     """``(x + eps) / (expected + eps)``, with the expected of the whole sample, or your own.
 
-    After `Pool`, the expected is pooled alike.
+    After `Pool`, the expected is pooled alike. After `Thin`, it is multiplied by the fraction
+    kept, so your own should be that of the sample at its full depth.
 
     Parameters
     ----------
@@ -456,13 +443,11 @@ class ObservedOverExpected(Step):
     scope: Literal["chromosome", "genome"] = "chromosome"
     ignore_diagonals: _Count = 2
     pseudocount: float | Literal["min"] = 0.0
-    expected: list[float | None] | None = Field(default=None, repr=False)
+    expected: Curve | None = Field(default=None, repr=False)
     blocks: Annotated[list[ExpectedBlock], Field(fail_fast=True)] | None = Field(
         default=None, repr=False
     )
     resolution: int | None = None
-
-    _nan_as_null = field_validator("expected", mode="before")(curve)
 
     @model_validator(mode="after")
     def _one_source(self) -> Self:
@@ -482,6 +467,8 @@ class ObservedOverExpected(Step):
     ) -> Self:
         """Use a DataFrame from ``cooltools.expected_cis`` or ``expected_trans``, or both joined.
 
+        Older versions' columns, ``diag``, ``region`` and ``chrom``, are understood too.
+
         Parameters
         ----------
         column
@@ -499,19 +486,5 @@ class ObservedOverExpected(Step):
         window.require_located()
         return window
 
-
-def shape_after(
-    steps: Sequence[Step], shape: tuple[int, ...], on_diagonal: bool
-) -> tuple[tuple[int, ...], int]:
-    """A window's shape after all `steps`, and the most pixels that it holds at any stage."""
-    window, most = WindowShape(shape, on_diagonal), math.prod(shape)
-    for number, step in enumerate(steps, start=1):
-        try:
-            window = replace(step._shape_after(window), untouched=False)
-        except TransformError as error:
-            sides = " x ".join(map(str, window.shape))
-            raise TransformError(
-                f"Step {number} ({step.step}) cannot take a window of {sides}: {error}."
-            ) from None
-        most = max(most, math.prod(window.shape))
-    return window.shape, most
+    def _cost(self, window: WindowShape, after: WindowShape) -> Cost:
+        return Cost(17 * window.pixels, 2 * len(self.blocks or ()) * window.read[0])

@@ -30,6 +30,7 @@ class WindowData:
     rows: Ints  # (pixels, bins in each): the global bins behind each row
     columns: Ints
     chroms: tuple[int, int]
+    depth: float = 1.0  # the fraction of the sample's reads that thinning kept
     step_input: Any = None  # the current step's
 
     def rebalance(self) -> None:

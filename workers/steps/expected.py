@@ -56,6 +56,8 @@ def _whole_sample(step: transforms.ObservedOverExpected, data: WindowData) -> No
     for (r0, r1, c0, c1), values in data.step_input[data.chroms]:
         _add_patch(data.rows, data.columns, r0, r1, c0, c1, values, cis, sums, counts)
     expected = np.divide(sums, counts, out=sums)
+    if data.depth != 1:
+        expected *= data.depth
     if step.pseudocount == "min":
         pseudocount = np.min(expected, where=expected > 0, initial=np.inf)
     else:

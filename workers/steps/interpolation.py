@@ -7,6 +7,8 @@ from hicserve._arrays import Array, Floats, Ints
 from hicserve.workers.jit import kernel
 from hicserve.workers.steps.chain import WindowData, apply
 
+_PIXELS_AT_ONCE = 1 << 13
+
 
 @apply.register
 def _interpolate(step: transforms.Interpolate, data: WindowData) -> None:
@@ -20,22 +22,27 @@ def _interpolate(step: transforms.Interpolate, data: WindowData) -> None:
     # leave NaNs, or leave nothing to bridge from, stray NaNs are filled first.
     bad_rows, bad_columns = by_row == by_row.max(), by_column == by_column.max()
     in_bad_columns = by_column[bad_columns].sum()
-    covered = in_bad_columns + np.isnan(values[bad_rows][:, ~bad_columns]).sum()
+    covered = in_bad_columns + np.count_nonzero(np.isnan(values)[bad_rows] & ~bad_columns)
     if covered < by_row.sum() or bad_rows.all() or bad_columns.all():
         bad_rows, bad_columns = by_row == width, by_column == height
         strays = np.isnan(values) & ~bad_rows[:, None] & ~bad_columns
         if strays.any():
-            both = _along_rows(values) + _along_rows(values.T).T
-            values[strays] = both[strays] / 2
+            both = np.zeros(values.shape)
+            _add_along_rows(values, both)
+            _add_along_rows(values.T, both.T)
+            np.divide(both, 2, out=values, where=strays)
     _bridge(values, *_neighbours(bad_rows), *_neighbours(bad_columns), np.flatnonzero(bad_columns))
 
 
-def _along_rows(values: Floats) -> Floats:
-    """Each row with its NaNs filled linearly."""
-    framed = np.pad(values, ((0, 0), (1, 1))).reshape(-1)
-    known = np.flatnonzero(~np.isnan(framed))
-    filled = np.interp(np.arange(len(framed)), known, framed[known])
-    return np.asarray(filled).reshape(len(values), -1)[:, 1:-1]
+def _add_along_rows(values: Floats, out: Floats) -> None:
+    """Add each row, with its NaNs filled linearly, to `out`."""
+    count = max(1, _PIXELS_AT_ONCE // (values.shape[1] + 2))
+    for first in range(0, len(values), count):
+        rows = values[first : first + count]
+        framed = np.pad(rows, ((0, 0), (1, 1))).reshape(-1)
+        known = np.flatnonzero(~np.isnan(framed))
+        filled = np.interp(np.arange(len(framed)), known, framed[known])
+        out[first : first + count] += np.reshape(filled, (len(rows), -1))[:, 1:-1]
 
 
 def _neighbours(bad: Array) -> tuple[Ints, Ints]:

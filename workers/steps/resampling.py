@@ -5,47 +5,39 @@ import math
 import numpy as np
 
 from hicserve import transforms
-from hicserve._arrays import Floats, Ints
+from hicserve._arrays import Floats
 from hicserve.workers.jit import kernel
 from hicserve.workers.steps.chain import WindowData, apply
 
 
 @apply.register
 def _smooth(step: transforms.Smooth, data: WindowData) -> None:
-    radius = math.ceil(8 * step.sigma) // 2
-    taps = _gaussian(step.sigma, radius)
-
-    def blur(values: Floats, outside: float) -> Floats:
-        values = np.pad(values, radius, constant_values=outside)
-        for _ in range(2):
-            sources = np.arange(len(values) - 2 * radius)[:, None] + np.arange(len(taps))
-            values = _mix_rows(values, sources, np.tile(taps, (len(sources), 1))).T.copy()
-        return values
-
+    values, taps = data.values, _gaussian(step.sigma, math.ceil(8 * step.sigma) // 2)
     # Beyond the edges lie zeros, which count as known values.
-    known = ~np.isnan(data.values)
-    blurred = blur(np.where(known, data.values, 0.0), 0.0)
-    data.values = blurred if known.all() else blurred / blur(known.astype(np.float64), 1.0)
+    unknown = np.isnan(values)
+    np.putmask(values, unknown, 0.0)
+    data.values = _blur(values, taps, 0.0)
+    if unknown.any():
+        np.logical_not(unknown, out=values)
+        data.values /= _blur(values, taps, 1.0)
 
 
 @apply.register
 def _resize(step: transforms.Resize, data: WindowData) -> None:
-    values = data.values
-    if values.shape == (step.height, step.width):
+    height, width = data.values.shape
+    if (height, width) == (step.height, step.width):
         return
-    for size in (step.height, step.width):
-        old = len(values)
-        sigma = (old / size - 1) / 2
-        if sigma > 0:
-            radius = int(4 * sigma + 0.5)
-            sources = _reflect(np.arange(old)[:, None] + np.arange(-radius, radius + 1), old)
-            values = _mix_rows(values, sources, np.tile(_gaussian(sigma, radius), (old, 1)))
-        centres = np.abs((np.arange(size) + 0.5) * (old / size) - 0.5)
-        below = np.floor(centres).astype(np.int64)
-        sources = _reflect(np.column_stack((below, below + 1)), old)
-        shares = np.column_stack((1 - centres % 1, centres % 1)).astype(np.float64)
-        values = _mix_rows(values, sources, shares).T.copy()
-    data.values = values
+    # In the better order, what lies between the two passes is no larger than input or result.
+    if step.height * width <= height * step.width:
+        data.values = _resize_rows(_resize_rows(data.values, step.height).T, step.width).T.copy()
+    else:
+        data.values = _resize_rows(_resize_rows(data.values.T, step.width).T, step.height)
+
+
+def _resize_rows(values: Floats, size: int) -> Floats:
+    sigma = (len(values) / size - 1) / 2
+    taps = _gaussian(sigma, int(4 * sigma + 0.5)) if sigma > 0 else np.ones(1)
+    return _sample_rows(np.ascontiguousarray(values), size, taps)
 
 
 @apply.register
@@ -58,25 +50,57 @@ def _pool(step: transforms.Pool, data: WindowData) -> None:
 
 
 def _gaussian(sigma: float, radius: int) -> Floats:
-    taps = np.exp(-0.5 * (np.arange(-radius, radius + 1) / sigma) ** 2)
-    return np.asarray(taps / taps.sum())
+    taps = np.arange(-radius, radius + 1, dtype=np.float64)
+    taps /= sigma
+    taps *= taps
+    taps /= -2
+    np.exp(taps, out=taps)
+    taps /= taps.sum()
+    return taps
 
 
-def _reflect(places: Ints, size: int) -> Ints:
-    """Fold positions into ``range(size)``, about the centres of the outermost pixels."""
+@kernel("i8(i8, i8)")
+def _reflect(place: int, size: int) -> int:
+    """Fold a position into ``range(size)``, about the centres of the outermost pixels."""
+    if 0 <= place < size:
+        return place
     period = max(2 * size - 2, 1)
-    return np.minimum(places % period, -places % period)
+    return min(place % period, -place % period)
 
 
-@kernel("f8[:, ::1](f8[:, ::1], i8[:, ::1], f8[:, ::1])")
-def _mix_rows(values: Floats, sources: Ints, shares: Floats) -> Floats:
-    """Row i of the result is the sum of ``shares[i, k] * values[sources[i, k]]``."""
-    out = np.zeros((len(sources), values.shape[1]))
-    for i in range(len(sources)):
+@kernel("f8[:, ::1](f8[:, ::1], i8, f8[::1])")
+def _sample_rows(values: Floats, size: int, taps: Floats) -> Floats:
+    """`size` rows, each between two blurred rows. No other row is blurred."""
+    old, radius = len(values), len(taps) // 2
+    out = np.zeros((size, values.shape[1]))
+    for i in range(size):
+        target, centre = out[i], abs((i + 0.5) * (old / size) - 0.5)
+        for side, share in enumerate((1 - centre % 1, centre % 1)):
+            middle = _reflect(int(centre) + side, old)
+            for k in range(len(taps)):
+                source, weight = values[_reflect(middle + k - radius, old)], share * taps[k]
+                for j in range(len(target)):
+                    target[j] += weight * source[j]
+    return out
+
+
+@kernel("f8[:, ::1](f8[:, ::1], f8[::1], f8)")
+def _blur(values: Floats, taps: Floats, outside: float) -> Floats:
+    """Convolve down and then across, a row at a time, with `outside` beyond the edges."""
+    (height, width), radius = values.shape, len(taps) // 2
+    out, framed = np.zeros((height, width)), np.full(width + 2 * radius, outside)
+    line = framed[radius : radius + width]
+    for i in range(height):
+        first, end = max(radius - i, 0), min(height + radius - i, len(taps))
+        line[:] = outside * (taps[:first].sum() + taps[end:].sum())
+        for k in range(first, end):
+            source, share = values[i + k - radius], taps[k]
+            for j in range(width):
+                line[j] += share * source[j]
         target = out[i]
-        for k in range(sources.shape[1]):
-            source, share = values[sources[i, k]], shares[i, k]
-            for j in range(len(target)):
+        for k in range(len(taps)):
+            source, share = framed[k:], taps[k]
+            for j in range(width):
                 target[j] += share * source[j]
     return out
 

@@ -16,7 +16,7 @@ def _thin(step: transforms.Thin, data: WindowData) -> None:
     counts = data.counts.astype(np.float64)
     if not _thin_counts(counts, data.rows[:, 0], data.columns[:, 0], step.fraction, step.seed):
         raise TransformError("thin needs whole, non-negative counts. Choose such a field.")
-    data.counts = counts
+    data.counts, data.depth = counts, step.fraction
     data.rebalance()
 
 
