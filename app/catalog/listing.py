@@ -90,7 +90,7 @@ async def describe_sample(catalog: Catalog, name: str) -> SampleInfo:
     total = sample.description.total
     if total is None:
         try:
-            total = await _add_up(sample)
+            total = await add_up(sample)
         except UnreadableFileError as error:
             warnings.append(str(error))
     return SampleInfo(
@@ -107,13 +107,15 @@ async def describe_sample(catalog: Catalog, name: str) -> SampleInfo:
     )
 
 
-async def _add_up(sample: Sample) -> int | float | None:
+async def add_up(sample: Sample, field: str = "count") -> int | float | None:
+    """The sum of a pixel column, unless that would take long."""
     level = sample.coarsest
     remote = is_remote(sample.entry.location)
-    if level.n_bins > _SUMMABLE_BINS or "count" not in level.fields or remote:
+    if level.n_bins > _SUMMABLE_BINS or field not in level.fields or remote:
         return None
-    job = AddUp(sample.view(level, balance=False))
-    return await sample.file.memo.get(("total", level.group), lambda: sample.file.pool.run_one(job))
+    job = AddUp(sample.view(level, balance=False, field=field))
+    key = ("total", level.group, field)
+    return await sample.file.memo.get(key, lambda: sample.file.pool.run_one(job))
 
 
 async def find_masked(catalog: Catalog, request: MaskRequest) -> MaskedRegions:

@@ -1,4 +1,4 @@
-"""What steps need to know of the genome, worked out before their windows are sent off."""
+"""What steps need to know of each sample, worked out before their windows are sent off."""
 
 from collections.abc import Awaitable, Callable, Sequence
 from dataclasses import replace
@@ -10,6 +10,7 @@ from hicserve._arrays import Floats, Ints
 from hicserve._genome.bins import Bins
 from hicserve._genome.chromosomes import Chromosomes
 from hicserve._genome.regions import RegionQuery, split_region
+from hicserve.app.catalog.listing import add_up
 from hicserve.app.catalog.samples import Source
 from hicserve.app.dispatch.tasks import gather, off_loop
 from hicserve.app.planning.expected import ExpectedStore
@@ -65,7 +66,27 @@ async def _inputs(
             len(output.windows), lambda: _distances(output.windows, output.source_of, len(sources))
         )
         return await _expected(step, store, sources, reached)
+    if isinstance(step, transforms.Thin) and step.total is not None:
+        return await gather(_fraction_for(step.total, source) for source in sources)
     return [None] * len(sources)
+
+
+async def _fraction_for(wanted: int, source: Source) -> float:
+    sample, field = source.sample, source.view.field
+    total = sample.description.total if field == "count" else None
+    if total is None:
+        total = await add_up(sample, field)
+    if total is None:
+        raise TransformError(
+            f"Sample {sample.name!r} does not record its total of {field!r}, and is remote or too "
+            "large to add up. Give thin a fraction."
+        )
+    if not wanted <= total:
+        raise TransformError(
+            f"Sample {sample.name!r} has {total:,.0f} in {field!r}, fewer than the total of "
+            f"{wanted:,} that thin is to keep. Lower the total, or leave the sample out."
+        )
+    return wanted / total
 
 
 def _masked_runs(source: Source, regions: list[RegionQuery]) -> Ints:

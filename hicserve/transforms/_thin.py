@@ -1,12 +1,26 @@
 """The step that draws fewer reads."""
 
-from typing import Literal
+from collections.abc import Iterable
+from typing import Annotated, Any, Literal, Self
 
-from pydantic import Field
+from pydantic import (
+    Field,
+    SerializerFunctionWrapHandler,
+    ValidationError,
+    ValidatorFunctionWrapHandler,
+    field_validator,
+    model_serializer,
+    model_validator,
+)
 
+from hicserve._messages import quote
 from hicserve.errors import TransformError
 from hicserve.transforms._base import Step
 from hicserve.transforms._shapes import Cost, WindowShape
+
+_Fraction = Annotated[float, Field(ge=0, le=1)]
+# Earlier pickles lack these fields, and earlier servers and unfinished exports do not know them.
+_UNSAID = {"total": None, "fresh": False}
 
 
 class Thin(Step):
@@ -15,16 +29,72 @@ class Thin(Step):
     A pixel's draw depends on `seed` and its two bins alone, so it is the same in every window
     and on both sides of the diagonal. Weights are applied afterwards, unchanged.
 
+    Parameters
+    ----------
+    fraction
+        A number, or ``(low, high)``: a loader then draws one uniformly for each example and
+        epoch, which the example's samples share.
+    total
+        In place of `fraction`, the depth to aim at. The fraction is this over each sample's
+        total count.
+    fresh
+        Draw other noise for each sample and, in a loader, for each example and epoch.
+
     Examples
     --------
-    >>> thinned = window(T.Thin(fraction=0.25), balance=False)
+    >>> thinned = window(T.Thin(0.25), balance=False)
     >>> round(float(thinned.sum() / window(balance=False).sum()), 2)
     0.25
+    >>> half = T.Thin(total=client.info("wildtype").total_count // 2, fresh=True)
+    >>> round(float(window(half, balance=False).sum() / thinned.sum()), 1)
+    2.0
     """
 
     step: Literal["thin"] = "thin"
-    fraction: float = Field(ge=0, le=1)
+    fraction: _Fraction | tuple[_Fraction, _Fraction] | None = Field(
+        description="A number, or [low, high]. With total it is null, or left out."
+    )
     seed: int = Field(default=0, ge=0, lt=2**63)
+    total: Annotated[int, Field(ge=1, lt=2**63)] | None = None
+    fresh: bool = False
+
+    @model_validator(mode="before")
+    @classmethod
+    def _total_stands_for_fraction(cls, fields: Any) -> Any:
+        if isinstance(fields, dict) and "total" in fields:
+            return {"fraction": None, **fields}
+        return fields
+
+    @field_validator("fraction", mode="wrap")
+    @classmethod
+    def _explain_fraction(cls, value: Any, check: ValidatorFunctionWrapHandler) -> Any:
+        """Pydantic would complain once for each form, and first of the one that was not meant."""
+        try:
+            return check(value)
+        except ValidationError:
+            raise TransformError(
+                f"It is a number from 0 to 1, or a range (low, high) of them, not {quote(value)}."
+            ) from None
+
+    @model_validator(mode="after")
+    def _one_depth(self) -> Self:
+        if (self.fraction is None) == (self.total is None):
+            raise TransformError("thin needs either fraction or total.")
+        if isinstance(self.fraction, tuple) and self.fraction[0] > self.fraction[1]:
+            raise TransformError("thin needs a range (low, high) with low <= high.")
+        return self
+
+    @model_serializer(mode="wrap")
+    def _dump(self, dump: SerializerFunctionWrapHandler) -> dict[str, Any]:
+        return dict(pair for pair in dump(self).items() if pair not in _UNSAID.items())
+
+    def __repr_args__(self) -> Iterable[tuple[str | None, Any]]:
+        return [pair for pair in super().__repr_args__() if pair not in _UNSAID.items()]
+
+    def __setstate__(self, state: dict[Any, Any]) -> None:
+        super().__setstate__(state)
+        for name, value in _UNSAID.items():
+            self.__dict__.setdefault(name, value)
 
     def _shape_after(self, window: WindowShape) -> WindowShape:
         if not window.untouched:

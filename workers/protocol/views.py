@@ -15,8 +15,9 @@ class Patch(NamedTuple):
     values: Floats
 
 
-# What a step needs to know of the genome: masked runs of bins, or patches by chromosome pair.
-StepInput: TypeAlias = Ints | dict[tuple[int, int], list[Patch]] | None
+# What a step needs to know of the sample: masked runs of bins, patches by chromosome pair, or the
+# fraction that gives a total depth.
+StepInput: TypeAlias = Ints | dict[tuple[int, int], list[Patch]] | float | None
 
 
 class View(NamedTuple):

@@ -30,6 +30,8 @@ class WindowData:
     rows: Ints  # (pixels, bins in each): the global bins behind each row
     columns: Ints
     chroms: tuple[int, int]
+    sample: str = ""
+    key: int = 0  # the random number of the window's training example
     depth: float = 1.0  # the fraction of the sample's reads that thinning kept
     step_input: Any = None  # the current step's
 
@@ -52,6 +54,8 @@ def run_steps(matrix: Matrix, view: View, window: Window) -> Floats:
         _bins(window.row, window.height, window.flip_rows),
         _bins(window.column, window.width, window.flip_columns),
         (window.row_chrom, window.column_chrom),
+        view.sample,
+        window.key,
     )
     data.rebalance()
     for step, data.step_input in view.steps:

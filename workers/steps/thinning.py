@@ -1,5 +1,6 @@
 """Binomial thinning, with one random number for each pair of bins."""
 
+import hashlib
 import math
 
 import numpy as np
@@ -13,11 +14,25 @@ from hicserve.workers.steps.chain import WindowData, apply
 
 @apply.register
 def _thin(step: transforms.Thin, data: WindowData) -> None:
-    counts = data.counts.astype(np.float64)
-    if not _thin_counts(counts, data.rows[:, 0], data.columns[:, 0], step.fraction, step.seed):
+    counts, fraction = data.counts.astype(np.float64), _fraction(step, data)
+    seed = _number("noise", step.seed, data.key, data.sample) if step.fresh else step.seed
+    if not _thin_counts(counts, data.rows[:, 0], data.columns[:, 0], fraction, seed):
         raise TransformError("thin needs whole, non-negative counts. Choose such a field.")
-    data.counts, data.depth = counts, step.fraction
+    data.counts, data.depth = counts, fraction
     data.rebalance()
+
+
+def _fraction(step: transforms.Thin, data: WindowData) -> float:
+    if isinstance(step.fraction, tuple):
+        low, high = step.fraction
+        return low + (high - low) * (_number("fraction", step.seed, data.key) / 2**63)
+    return float(data.step_input if step.fraction is None else step.fraction)
+
+
+def _number(*parts: int | str) -> int:
+    """A random number below 2^63. It must never change, or a resumed run would see other data."""
+    text = " ".join(map(str, parts)).encode(errors="surrogatepass")
+    return int.from_bytes(hashlib.blake2b(text, digest_size=8).digest()) >> 1
 
 
 @kernel("u8(u8)")
