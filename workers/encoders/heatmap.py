@@ -72,6 +72,8 @@ def _limits(
         # The faintest contacts stay a little darker than no contact.
         faint, strong = map(float, np.percentile(finite, [1, 99.9]))
         automatic = (faint - (0.3 if scale == "log" else 0), strong)
+    if low is None and high is not None and automatic[0] >= high:
+        return high - max(1, abs(high)), high
     low, high = automatic[0] if low is None else low, automatic[1] if high is None else high
     return (low, high) if high > low else (low, low + 1)
 
