@@ -1,44 +1,75 @@
 """The mean of many windows, summed by the workers."""
 
 import math
+from collections.abc import Iterator
 
 import numpy as np
 
+from hicserve._arrays import Array, Floats
 from hicserve._wire import npy
 from hicserve.app.delivery.stream_buffers import StreamBuffers
 from hicserve.app.dispatch.pool import Pool
 from hicserve.app.planning.plan import MatrixOutput
 from hicserve.errors import InvalidRequestError
+from hicserve.transforms import ObservedOverExpected, Step
 from hicserve.workers.protocol.jobs import PileUp
+from hicserve.workers.protocol.views import View
 from hicserve.workers.protocol.windows import Windows
 
 # Windows are grouped by position alone, so the order of summing never depends on the workers.
 _ROWS_A_JOB = 512
 _CELLS_A_JOB = 1 << 22
+_CELLS_A_STRIP = 1 << 20
 _BYTES_AT_ONCE = 64 << 20
 
 
 async def pile_up(pool: Pool, buffers: StreamBuffers, output: MatrixOutput) -> list[bytes]:
     """The parts of an npy file."""
     (view,) = output.views
-    jobs = [
-        (pool.router.home(view, next(iter(some[:1]))), PileUp(view, some))
-        for some in _group(output.windows, view.symmetric)
-    ]
-    # Each job answers with a float64 and an int64 array.
-    answer = 16 * math.prod(output.item_shape)
-    step = max(1, _BYTES_AT_ONCE // answer)
-    async with buffers.hold(answer * (min(step, len(jobs)) + 1)):
-        total, seen = np.zeros(output.item_shape), np.zeros(output.item_shape, np.int64)
-        for start in range(0, len(jobs), step):
-            for sums, counts in await pool.run(jobs[start : start + step]):
-                total += sums
-                seen += counts
+    groups = _group(output.windows, view.symmetric)
+    height, *rest = output.item_shape
+    divisible = all(map(_works_on_strips, output.steps))
+    rows = min(height, max(1, _CELLS_A_STRIP // math.prod(rest))) if divisible else height
+    # A job answers with a float64 sum and a count of at most 16 bits for each cell.
+    answer = 10 * rows * math.prod(rest)
+    at_once = min(len(groups), max(1, _BYTES_AT_ONCE // answer))
+    parts = [npy.header(output.item_shape, output.dtype)]
+    async with buffers.hold(output.nbytes + answer * (at_once + 2)):
+        for first in range(0, height, rows):
+            shape = (min(rows, height - first), *rest)
+            total, seen = np.zeros(shape), np.zeros(shape, np.min_scalar_type(len(output.windows)))
+            for start in range(0, len(groups), at_once):
+                some = groups[start : start + at_once]
+                if rows < height:
+                    some = [_strips(windows, first, shape[0]) for windows in some]
+                await _add(pool, view, some, total, seen)
+            parts += _means(total.reshape(-1), seen.reshape(-1), output.dtype)
+    return parts
+
+
+async def _add(pool: Pool, view: View, groups: list[Windows], total: Floats, seen: Array) -> None:
+    jobs = [(pool.router.home(view, next(iter(some[:1]))), PileUp(view, some)) for some in groups]
+    for sums, counts in await pool.run(jobs):
+        total += sums
+        seen += counts
+
+
+def _means(total: Floats, seen: Array, dtype: str) -> Iterator[bytes]:
+    for start in range(0, len(total), _CELLS_A_STRIP):
+        cells = slice(start, start + _CELLS_A_STRIP)
         with np.errstate(all="ignore"):
-            mean = (total / seen).astype(output.dtype)
-    if np.isinf(mean).any():
-        raise InvalidRequestError(f"The mean is too large for {output.dtype}. Use float64.")
-    return [npy.header(mean.shape, output.dtype), mean.tobytes()]
+            mean = (total[cells] / seen[cells]).astype(dtype)
+        if np.isinf(mean).any():
+            raise InvalidRequestError(f"The mean is too large for {dtype}. Use float64.")
+        yield mean.tobytes()
+
+
+def _works_on_strips(step: Step) -> bool:
+    return isinstance(step, ObservedOverExpected) and step.pseudocount != "min"
+
+
+def _strips(windows: Windows, first: int, height: int) -> Windows:
+    return Windows(np.array([window.strip(first, height) for window in windows], np.int64))
 
 
 def _group(windows: Windows, symmetric: bool) -> list[Windows]:
