@@ -5,8 +5,6 @@ from collections.abc import Awaitable, Callable, Hashable, Iterable
 from concurrent.futures import ThreadPoolExecutor
 from typing import Any, TypeVar
 
-from hicserve.errors import UnreadableFileError
-
 Value = TypeVar("Value")
 
 _QUICK_ITEMS = 500
@@ -14,7 +12,7 @@ _threads = ThreadPoolExecutor(2)
 
 
 class Memo:
-    """Keeps results, and the finding that a file is unreadable. Other errors are tried again."""
+    """Keeps results. An error may pass, so it reaches those who wait for it, and no one later."""
 
     def __init__(self) -> None:
         self._tasks: dict[Hashable, asyncio.Future[Any]] = {}
@@ -38,7 +36,7 @@ class Memo:
         self._tasks.pop(key, None)
 
     def _review(self, key: Hashable, task: asyncio.Future[Any]) -> None:
-        if task.cancelled() or not isinstance(task.exception(), UnreadableFileError | None):
+        if (task.cancelled() or task.exception()) and self._tasks.get(key) is task:
             self.forget(key)
 
 
