@@ -11,15 +11,17 @@ from typing import Any, TypeAlias
 import numpy as np
 import pydantic_core
 
-from hicserve._arrays import Array, Floats, Ints
-from hicserve.errors import HicserveError
+from hicserve._arrays import Array, Floats
+from hicserve.errors import HicserveError, UnreadableFileError
 from hicserve.workers.mappings import Mappings
 from hicserve.workers.matrix.interface import Matrix
-from hicserve.workers.matrix.values import convert, write_share
+from hicserve.workers.matrix.values import convert, note_rounding, write_share
+from hicserve.workers.matrix.weights import find_flaws
 from hicserve.workers.protocol import jobs
 from hicserve.workers.protocol.files import FileVersion
 from hicserve.workers.protocol.views import View
 from hicserve.workers.protocol.windows import Window, stored_rows
+from hicserve.workers.readers.failures import may_pass
 from hicserve.workers.readers.open_files import OpenFiles
 from hicserve.workers.readers.remote import remote_version
 
@@ -32,6 +34,7 @@ def handlers(
     """The function for each type of job, with the parts that it uses."""
     on_matrix: dict[type, Callable[[Matrix, Any], Any]] = {
         jobs.PileUp: _pile_up,
+        jobs.FindWeightFlaws: find_flaws,
         jobs.EncodeJson: _encode_json,
         jobs.DrawHeatmap: _draw_heatmap,
         jobs.ReadSparse: _read_sparse,
@@ -43,6 +46,7 @@ def handlers(
         jobs.ListContents: partial(_ask_file, files, "contents"),
         jobs.DescribeSample: partial(_ask_file, files, "describe"),
         jobs.LoadBins: partial(_ask_file, files, "bins"),
+        jobs.CheckSamples: partial(_check_samples, files),
         jobs.Fill: partial(_fill, open_matrix, mappings),
         **dict.fromkeys(on_matrix, lambda job: on_matrix[type(job)](open_matrix(job.view), job)),
     }
@@ -60,6 +64,19 @@ def _ask_file(files: OpenFiles, method: str, job: jobs.FileJob[Any]) -> Any:
         return getattr(file, method)(job.group)
 
 
+def _check_samples(files: OpenFiles, job: jobs.CheckSamples) -> dict[str, str]:
+    faults = {}
+    for sample, group in job.groups.items():
+        try:
+            with files.reading(sample, job.file) as file:
+                file.check(group)
+        except UnreadableFileError as error:
+            if may_pass(error):
+                raise
+            faults[group] = str(error)
+    return faults
+
+
 def _fill(open_matrix: OpenMatrix, mappings: Mappings, job: jobs.Fill) -> None:
     memory, dtype = mappings.bytes_of(job.segment), np.dtype(job.dtype)
     views = job.views
@@ -68,13 +85,13 @@ def _fill(open_matrix: OpenMatrix, mappings: Mappings, job: jobs.Fill) -> None:
         matrix, view = matrices[number], views[number]
         if view.steps:
             values = _evaluate(matrix, view, window)
-            convert(view, values, np.ndarray(values.shape, dtype, memory, offset))
+            _store(matrix, view, values, np.ndarray(values.shape, dtype, memory, offset))
         else:
             out: Array = np.ndarray((window.height, window.width), dtype, memory, offset)
             write_share(matrix, window, lo, hi, out)
 
 
-def _pile_up(matrix: Matrix, job: jobs.PileUp) -> tuple[Floats, Ints]:
+def _pile_up(matrix: Matrix, job: jobs.PileUp) -> tuple[Floats, Array]:
     total: Any = 0.0
     count: Any = 0
     for window in job.windows:
@@ -82,13 +99,13 @@ def _pile_up(matrix: Matrix, job: jobs.PileUp) -> tuple[Floats, Ints]:
         finite = np.isfinite(values)
         total += np.where(finite, values, 0.0)
         count += finite
-    return total, count
+    return total, count.astype(np.min_scalar_type(len(job.windows)))
 
 
 def _encode_json(matrix: Matrix, job: jobs.EncodeJson) -> bytes:
     values = _evaluate(matrix, job.view, job.window)
     converted = np.empty(values.shape, job.dtype)
-    convert(job.view, values, converted)
+    _store(matrix, job.view, values, converted)
     text = pydantic_core.to_json(converted.tolist(), inf_nan_mode="strings")
     return text.replace(b'"NaN"', b"null")
 
@@ -116,6 +133,13 @@ def _sum(matrix: Matrix, job: jobs.ViewJob[Any]) -> Any:
     from hicserve.workers.matrix.sums import add_up
 
     return add_up(job, matrix)
+
+
+def _store(matrix: Matrix, view: View, values: Floats, out: Array) -> None:
+    """Convert the result of `_evaluate`."""
+    convert(view, values, out)
+    if view.weight is None:
+        note_rounding(matrix, values, out.dtype.name, (step for step, _ in view.steps))
 
 
 def _evaluate(matrix: Matrix, view: View, window: Window) -> Floats:

@@ -72,8 +72,12 @@ class Catalog:
             views = [sample.view(level, *key[1:]) for sample, level in levels]
             distinct = {(sample.file, level.bins_key): (sample, level) for sample, level in levels}
             await gather(sample.bins(level) for sample, level in distinct.values())
-            for (sample, level), view in zip(levels, views, strict=True):
-                sample.sources[key] = Source(sample, level, await sample.bins(level), view)
+            made = await gather(
+                sample.source(level, view)
+                for (sample, level), view in zip(levels, views, strict=True)
+            )
+            for source in made:
+                source.sample.sources.setdefault(key, source)
         return {name: sample.sources[key] for name, sample in samples.items()}
 
     async def retry_on_change(self, attempt: Callable[[], Awaitable[Value]]) -> Value:
@@ -174,9 +178,10 @@ class Catalog:
                 self._scan = asyncio.create_task(self._rescan())
             if self._scanned >= oldest or self._scan is None:
                 return
-            if not (await asyncio.wait([self._scan], timeout=self._patience))[0]:
+            scan = self._scan  # another request may start the next before this one wakes
+            if not (await asyncio.wait([scan], timeout=self._patience))[0]:
                 raise UnavailableError("The served folders do not answer. Check their storage.")
-            self._scan.result()
+            scan.result()
 
     async def _rescan(self) -> None:
         started = time.monotonic()

@@ -1,5 +1,6 @@
 """Finding the files to serve, and naming them. It polls, so it works on any file system."""
 
+import errno
 import logging
 import os
 import stat
@@ -19,7 +20,10 @@ logger = logging.getLogger("hicserve")
 
 # These are listed even when unreadable. Any other file is listed if its content says so.
 _CONTACT_SUFFIXES = (".cool", ".mcool", ".scool", ".hic")
+_PACKED_SUFFIXES = tuple(f"{suffix}.gz" for suffix in _CONTACT_SUFFIXES)
 _UNFINISHED_SUFFIXES = (".partial", ".part", ".tmp", ".crdownload", "~")
+# Any other error says nothing of what a folder holds.
+_NO_FOLDER = (errno.ENOENT, errno.ENOTDIR, errno.ELOOP, errno.EACCES)
 
 
 @dataclass
@@ -59,6 +63,9 @@ class Scanner:
         self._sheets += [sheet] if sheet else []
         self._sniffed: dict[FileVersion, bool] = {}
         self._complaint = ""
+        # The names in each folder, as this scan and the one before found them.
+        self._listed: dict[str, list[str]] = {}
+        self._listed_before: dict[str, list[str]] = {}
         for path in self._paths:
             if not is_remote(path) and not os.path.exists(_split_uri(path)[0]):
                 raise StartupError(f"{path} does not exist. Give a folder, a file or a URL.")
@@ -77,9 +84,10 @@ class Scanner:
         listing = Listing()
         found: dict[tuple[str, str], Entry] = {}
         sniffed, self._sniffed = self._sniffed, {}
+        self._listed_before, self._listed = self._listed, {}
         for path in self._paths:
             location, group = _split_uri(path)
-            if not is_remote(location) and os.path.isdir(location):
+            if not is_remote(location) and self._is_folder(location):
                 entries = list(self._walk(location, listing.versions, sniffed))
             else:
                 entries = [_single(location, group)]
@@ -103,21 +111,34 @@ class Scanner:
     def _read_sheets(self) -> list[SheetRow]:
         return [row for sheet in self._sheets for row in read_sheet(sheet)]
 
+    def _is_folder(self, path: str) -> bool:
+        try:
+            return stat.S_ISDIR(os.stat(path).st_mode)
+        except OSError as error:
+            return error.errno not in _NO_FOLDER and os.path.join(path, "") in self._listed_before
+
+    def _list(self, folder: str) -> list[str]:
+        """A folder's names. While it fails to answer, they are those that it had."""
+        try:
+            self._listed[folder] = os.listdir(folder)
+        except OSError as error:
+            if error.errno in _NO_FOLDER:
+                return []
+            logger.warning("Keeping the previous names in %r: %s.", folder, error.strerror)
+            self._listed[folder] = self._listed_before.get(folder, [])
+        return self._listed[folder]
+
     def _walk(
         self, root: str, versions: dict[str, FileVersion], sniffed: dict[FileVersion, bool]
     ) -> Iterator[Entry]:
         pending = [("", frozenset({os.path.realpath(root)}))]
         while pending:
             prefix, above = pending.pop()
-            try:
-                names = os.listdir(os.path.join(root, prefix))
-            except OSError:
-                continue
-            for name in names:
+            for name in self._list(os.path.join(root, prefix)):
                 path = os.path.join(root, prefix + name)
                 if name.startswith(".") or name.endswith(_UNFINISHED_SUFFIXES):
                     continue
-                wanted = name.lower().endswith(_CONTACT_SUFFIXES)
+                wanted = name.lower().endswith(_CONTACT_SUFFIXES + _PACKED_SUFFIXES)
                 try:
                     status = os.stat(path)
                     if stat.S_ISDIR(status.st_mode):
@@ -135,7 +156,10 @@ class Scanner:
                     if wanted:
                         versions[path] = version
                 except OSError:
-                    pass  # a broken link is listed, with its reason
+                    # A broken link is listed, with its reason.
+                    if self._is_folder(path):
+                        pending.append((f"{prefix}{name}/", above))
+                        continue
                 if wanted:
                     yield Entry(path, "/", _names(prefix + name), normal(os.path.basename(root)))
 

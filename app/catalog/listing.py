@@ -1,5 +1,7 @@
 """Describing samples: the paged listing, and one sample in full."""
 
+import itertools
+
 import numpy as np
 
 from hicserve._wire.replies import MaskedRegions, SampleInfo, SamplePage, SampleSummary
@@ -13,6 +15,7 @@ from hicserve.workers.protocol.files import is_remote
 from hicserve.workers.protocol.jobs import AddUp, FindMasked
 
 _FILES_AT_ONCE = 64
+_CELLS_A_JOB = 250
 # Without a stored sum, a sample is added up only if its coarsest level has no more bins than this.
 _SUMMABLE_BINS = 40_000
 
@@ -20,7 +23,7 @@ _SUMMABLE_BINS = 40_000
 async def list_samples(
     catalog: Catalog, offset: int, limit: int, search: str, brief: bool
 ) -> SamplePage:
-    """One page. Files beyond it are not opened, nor are cells if it is `brief`."""
+    """One page. Files beyond it are not opened. If it is `brief`, samples are only checked."""
     entries, wanted = await catalog.entries(), normal(search).casefold()
     rows: list[tuple[Entry, str, SampleSummary | str]] = []
     for start in range(0, len(entries), _FILES_AT_ONCE):
@@ -37,7 +40,12 @@ async def list_samples(
             ]
     page = rows[offset : offset + limit]
     if brief:
-        summaries = [_summarise_briefly(*row) for row in page]
+        by_file = [list(run) for _, run in itertools.groupby(page, lambda row: id(row[0]))]
+        parts = (
+            run[k : k + _CELLS_A_JOB] for run in by_file for k in range(0, len(run), _CELLS_A_JOB)
+        )
+        checked = await gather(_check(catalog, part) for part in parts)
+        summaries = list(itertools.chain.from_iterable(checked))
     else:
         summaries = await gather(_summarise(catalog, *row) for row in page)
     more = len(rows) > offset + limit
@@ -56,6 +64,29 @@ async def _members(catalog: Catalog, entry: Entry) -> list[tuple[str, SampleSumm
 async def _contents(catalog: Catalog, entry: Entry) -> list[tuple[str, SampleSummary | str]]:
     contents = await (await catalog.file(entry)).contents(entry)
     return [(member, contents.format) for member in contents.members]
+
+
+async def _check(
+    catalog: Catalog, rows: list[tuple[Entry, str, SampleSummary | str]]
+) -> list[SampleSummary]:
+    """Brief summaries of some samples of one file."""
+    entry, summaries = rows[0][0], [_summarise_briefly(*row) for row in rows]
+    if not summaries[0].readable:
+        return summaries
+
+    async def find_faults() -> dict[str, str]:
+        known = await catalog.file(entry)
+        members = (await known.contents(entry)).members
+        groups = {entry.name_of(name): members[name] for _, name, _ in rows if name in members}
+        return await known.faults(entry, groups)
+
+    try:
+        faults = await catalog.retry_on_change(find_faults)
+    except HicserveError as error:
+        return [_unreadable(entry, summary.name, error) for summary in summaries]
+    return [
+        _unreadable(entry, s.name, faults[s.name]) if s.name in faults else s for s in summaries
+    ]
 
 
 def _summarise_briefly(entry: Entry, member: str, found: SampleSummary | str) -> SampleSummary:
@@ -79,7 +110,7 @@ async def _summarise(
     return summary
 
 
-def _unreadable(entry: Entry, name: str, error: HicserveError) -> SampleSummary:
+def _unreadable(entry: Entry, name: str, error: HicserveError | str) -> SampleSummary:
     return SampleSummary(name=name, metadata=entry.metadata, readable=False, problems=[str(error)])
 
 

@@ -7,6 +7,8 @@ import weakref
 from dataclasses import dataclass, field
 from typing import Any
 
+import numpy as np
+
 from hicserve._genome.bins import Bins
 from hicserve._messages import choices, quote
 from hicserve.app.catalog.discovery import Entry
@@ -14,7 +16,7 @@ from hicserve.app.dispatch.pool import Pool
 from hicserve.app.dispatch.tasks import Memo
 from hicserve.errors import FieldError, ResolutionError, UnreadableFileError, WeightError
 from hicserve.workers.protocol import jobs
-from hicserve.workers.protocol.files import Contents, Description, FileVersion, Level
+from hicserve.workers.protocol.files import Contents, Description, FileVersion, Level, WeightFlaws
 from hicserve.workers.protocol.views import View
 
 # Equal bin tables are one object, so that a batch resolves each region once for all samples.
@@ -30,10 +32,19 @@ class KnownFile:
         self.memo = Memo()
         self.tables: dict[bytes, Bins] = {}
         self.pool = pool
+        self._faults: dict[str, str] = {}
 
     async def contents(self, entry: Entry) -> Contents:
         job = jobs.ListContents(entry.name, self.version, entry.group)
         return await self.memo.get(("contents", entry.group), lambda: self.pool.run_one(job))
+
+    async def faults(self, entry: Entry, groups: dict[str, str]) -> dict[str, str]:
+        """Why each group cannot be read, for those that cannot. `groups` are by sample name."""
+        new = {name: group for name, group in groups.items() if group not in self._faults}
+        if new:
+            job = jobs.CheckSamples(entry.name, self.version, entry.group, new)
+            self._faults |= dict.fromkeys(new.values(), "") | await self.pool.run_one(job)
+        return {name: self._faults[group] for name, group in groups.items() if self._faults[group]}
 
     async def describe(self, name: str, group: str) -> Description:
         job = jobs.DescribeSample(name, self.version, group)
@@ -79,6 +90,12 @@ class Sample:
         for level in self.description.levels.values():
             where = f" at {level.resolution}" if len(self.description.levels) > 1 else ""
             found += [f"Column {name!r}{where} is all NaN." for name in level.empty_weights]
+            found += [f"Column {name!r}{where} did not converge." for name in level.unconverged]
+            if level.wrong_bin_size:
+                found.append(
+                    f"Its bin-size says {level.wrong_bin_size}, but its bins are "
+                    f"{level.resolution} bp wide. They are served as that."
+                )
         return found
 
     def level(self, resolution: int | None) -> Level:
@@ -123,16 +140,37 @@ class Sample:
     async def bins(self, level: Level) -> Bins:
         return self.file.tables.get(level.bins_key) or await self.file.bins(self.name, level)
 
+    async def source(self, level: Level, view: View) -> "Source":
+        bins, flaws = await self.bins(level), WeightFlaws()
+        if view.weight is not None:
+            job = jobs.FindWeightFlaws(view, bins.offsets)
+            key = ("weights", level.group, view.weight, view.divisive)
+            flaws = await self.file.memo.get(key, lambda: self.file.pool.run_one(job))
+        return Source(self, level, bins, view, flaws)
+
 
 class Source:
     """A sample at one resolution, with one weight and field."""
 
-    def __init__(self, sample: Sample, level: Level, bins: Bins, view: View) -> None:
+    def __init__(
+        self, sample: Sample, level: Level, bins: Bins, view: View, weight_flaws: WeightFlaws
+    ) -> None:
         self.sample = sample
         self.level = level
         self.bins = bins
         self.view = view
         self.key = view.key
+        self.weight_flaws = weight_flaws
+        self.unconverged = frozenset(level.unconverged.get(view.weight or "", ()))
+        # The chromosomes on which a window may deserve a warning.
+        self.flawed = {*weight_flaws.empty, *self.unconverged}
+        if len(weight_flaws.zeros):
+            counts = np.diff(weight_flaws.zeros.searchsorted(bins.offsets))
+            self.flawed.update(np.flatnonzero(counts).tolist())
+        if bins.holes:
+            self.flawed.update(bins.holes.chroms.tolist())
+        elif bins.resolution is not None and not bins.uniform:
+            self.flawed.update(range(len(bins.chromsizes)))
         # The fields of its `Reading` in a manifest.
         self.reading = {
             "resolution": level.resolution,

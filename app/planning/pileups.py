@@ -1,56 +1,125 @@
 """Planning a pile-up: the windows around many features."""
 
+from collections import Counter
+from collections.abc import Sequence
+
 import numpy as np
 
+from hicserve._arrays import Ints
+from hicserve._genome.chromosomes import Chromosomes
+from hicserve._genome.regions import RegionQuery, WindowQuery, split_region
+from hicserve._messages import quote
 from hicserve._wire.requests import PileupRequest
 from hicserve.app.catalog.samples import Source
 from hicserve.app.planning.limits import Limits, check_size, common_shape
 from hicserve.app.planning.plan import MATRICES, MatrixOutput, Plan
-from hicserve.app.planning.windows import region_columns
-from hicserve.errors import InvalidRequestError, OutOfRangeError
+from hicserve.app.planning.windows import explain_hole, holes_in, region_columns
+from hicserve.errors import (
+    InvalidRequestError,
+    OutOfRangeError,
+    RegionError,
+    UnknownChromosomeError,
+)
 from hicserve.transforms import ObservedOverExpected
 from hicserve.workers.protocol.windows import Windows
 
 _FARTHEST = 2**50  # bins; beyond any limit, and within int64
+_MOST_NAMED = 5
 
 
 def plan_pileup(request: PileupRequest, source: Source, limits: Limits) -> Plan:
     """The plan's output has the shape of one window, and the rows of all that are averaged."""
-    bins, label = source.bins, "features[{}]".format
+    bins, total = source.bins, len(request.features)
+    kept = np.arange(total)
+    warnings = []
+
+    def label(k: int) -> str:
+        return f"features[{kept[k]}]"
+
+    def skip(count: int, reason: str) -> None:
+        warnings.append(f"{count:,} of {total:,} features were skipped, since {reason}.")
+
     if request.bins is not None or request.dtype.startswith("int") or request.flank < 0:
         raise InvalidRequestError(
             "A pile-up takes a float dtype, a flank of 0 or more, and no bins."
         )
-    if bins.resolution is None:
+    if bins.resolution is None or not bins.uniform:
         raise InvalidRequestError("A pile-up needs bins of one size. Choose such a sample.")
     reach = min(request.flank // bins.resolution, _FARTHEST)
-    chroms, start, end, flips = region_columns(bins.chromosomes, request.features, label)
+    try:
+        chroms, start, end, flips = region_columns(bins.chromosomes, request.features, label)
+    except UnknownChromosomeError:
+        absent = [_absent(bins.chromosomes, feature) for feature in request.features]
+        kept = np.flatnonzero([name is None for name in absent])
+        if request.edge == "error" or not len(kept):
+            raise
+        skip(total - len(kept), f"the sample has no chromosome {_most_common(absent)}")
+        features = [request.features[k] for k in kept]
+        chroms, start, end, flips = region_columns(bins.chromosomes, features, label)
     middle = (start + end) // 2
-    centre = bins.cover(chroms, middle, middle + 1)[0]
-    windows = Windows.from_axes(
-        centre - reach,
-        centre + reach + 1,
-        bins.limits[:, chroms],
-        chroms,
-        flips * request.by_strand,
-    )
+    centre = bins.cover_padded(chroms, middle, middle + 1)[0]
+    lo, hi = centre - reach, centre + reach + 1
+    windows = Windows.from_axes(lo, hi, bins.limits[:, chroms], chroms, flips * request.by_strand)
 
-    padded, warnings = windows.are_padded(), []
+    if bins.holes:
+        holes = holes_in(bins, chroms, middle, middle + 1, lo, hi, request.edge == "pad").max(
+            axis=1
+        )
+        touching = np.flatnonzero(holes >= 0)
+        if len(touching):
+            first = int(touching[0])
+            if request.edge == "error" or len(touching) == len(holes):
+                raise RegionError(f"{label(first)}: {explain_hole(bins, holes[first])}")
+            skip(len(touching), f"bins are missing: {bins.describe_hole(holes[first])}, for one")
+            windows, kept = windows[holes < 0], kept[holes < 0]
+
+    padded = windows.are_padded()
     if padded.any() and request.edge == "error":
         raise OutOfRangeError(
-            f"{label(padded.argmax())}: Its window passes a chromosome's end. Use edge='skip'."
+            f"{label(int(padded.argmax()))}: Its window passes a chromosome's end. Use edge='skip'."
         )
     if padded.any() and request.edge == "skip":
         if padded.all():
             raise OutOfRangeError("Every window passes a chromosome's end. Use a smaller flank.")
-        windows = windows[~padded]
-        warnings.append(
-            f"{padded.sum():,} of {len(padded):,} features were skipped, since their "
-            "windows pass a chromosome's end. edge='pad' includes them."
-        )
+        windows, kept = windows[~padded], kept[~padded]
+        skip(padded.sum(), "their windows pass a chromosome's end. edge='pad' includes them")
+    warnings += _mixed_sides(windows)
     steps = [*([ObservedOverExpected()] * request.over_expected), *(request.transform or [])]
     shape = common_shape(limits, windows, steps, True, label)
     only = np.zeros(len(windows), np.int64)
     output = MatrixOutput(MATRICES, (), shape, request.dtype, (source,), only, windows, steps)
     check_size(limits, [output])
     return Plan(output, {request.sample: source.reading}, [], warnings)
+
+
+def _absent(chromosomes: Chromosomes, feature: WindowQuery) -> str | None:
+    """The name of a chromosome of the feature that the sample lacks."""
+
+    def name_in(query: RegionQuery) -> str:
+        if not isinstance(query, str):
+            return query.chrom
+        whole = ":" not in query or chromosomes.find(query) is not None
+        return query if whole else split_region(query)[0]
+
+    names = (name_in(query) for query in feature if query is not None)
+    return next((name for name in names if chromosomes.find(name) is None), None)
+
+
+def _most_common(names: Sequence[str | None]) -> str:
+    counts = Counter(name for name in names if name is not None)
+    listed = ", ".join(f"{quote(name)} ({n:,})" for name, n in counts.most_common(_MOST_NAMED))
+    return listed + (f" or {len(counts) - _MOST_NAMED:,} more" * (len(counts) > _MOST_NAMED))
+
+
+def _mixed_sides(windows: Windows) -> list[str]:
+    """A warning if some pairs would be transposed against the others."""
+    cis = windows.chroms[:, 0] == windows.chroms[:, 1]
+    sides: Ints = np.sign(windows.first[:, 1] - windows.first[:, 0]) * cis
+    # A pair that is written and read backwards looks like one that is written forwards.
+    shown = np.where(windows.flips.all(axis=1), -sides, sides)
+    if not all(signs.min() < 0 < signs.max() for signs in (sides, shown)):
+        return []
+    return [
+        f"The pairs lie on both sides of the diagonal: {np.sum(sides > 0):,} above and "
+        f"{np.sum(sides < 0):,} below, whose windows are transposed. Put the upstream anchor first."
+    ]

@@ -13,9 +13,10 @@ from hicserve._memory.lru import Lru
 from hicserve._wire.options import Dtype
 from hicserve.app.catalog.samples import Source
 from hicserve.app.dispatch.routing import Router
+from hicserve.app.planning.flaws import flaws_in
 from hicserve.transforms import Step
 from hicserve.workers.protocol.jobs import Job, SegmentRef
-from hicserve.workers.protocol.views import View
+from hicserve.workers.protocol.views import View, rounding_key
 from hicserve.workers.protocol.windows import Windows
 
 # The chromosome, start, end and strand of a window's rows, then of its columns.
@@ -120,13 +121,16 @@ class MatrixOutput(Output):
 
     def warnings(self, notes: Lru[str, str]) -> list[str]:
         found = []
-        for source in self.sources:
+        chroms: set[int] = set()
+        for number, source in enumerate(self.sources):
             view = source.view
             texts = [notes.get(source.key)]
             if view.weight is None:
-                texts.append(notes.get(f"{source.key}|raw {self.dtype}"))
-            elif view.weight in source.level.empty_weights:
-                texts.append(f"column {view.weight!r} is all NaN, and so is the result")
+                texts.append(notes.get(rounding_key(source.key, self.dtype, self.steps)))
+            if source.flawed:
+                chroms = chroms or set(self.windows.chroms.ravel().tolist())
+                if not chroms.isdisjoint(source.flawed):
+                    texts += flaws_in(source, self.windows[self.source_of == number], self.steps)
             found += [f"Sample {view.sample!r}: {text}." for text in texts if text]
         return found
 

@@ -41,7 +41,16 @@ def locate(
     """The bins that each region touches, or `count` bins from the one that holds its start."""
     chroms, start, end, flips = region_columns(bins.chromosomes, queries, label)
     limits = bins.limits.take(chroms, axis=1)
-    lo, hi = bins.cover(chroms, start, end)
+    lo, hi = bins.cover_padded(chroms, start, end) if pad else bins.cover(chroms, start, end)
+    if bins.holes:
+        if count is None:
+            holes = holes_in(bins, chroms, start, end, lo, hi, pad)
+            # A whole chromosome is the bins that it has, as in cooler.
+            holes[(start == 0) & (end == limits[2]) & (lo < hi) & (not pad)] = -1
+        else:
+            holes = holes_in(bins, chroms, start, start + 1, lo, lo + count, pad)
+        for index, axis in np.argwhere(holes >= 0)[:1].tolist():
+            raise RegionError(f"{label(index)}: {explain_hole(bins, holes[index, axis])}")
     faults = hi <= lo
     if not pad:
         faults |= (start < 0) | (end > limits[2])
@@ -56,6 +65,28 @@ def locate(
         raise type(error)(f"{label(index)}: {error}")
     hi = hi if count is None else lo + count
     return Windows.from_axes(lo, hi, limits if pad else None, chroms, flips)
+
+
+def holes_in(
+    bins: Bins, chroms: Ints, start: Ints, end: Ints, lo: Ints, hi: Ints, pad: bool
+) -> Ints:
+    """The first hole in each region or in its bins, or -1. Padding fills all but inner holes."""
+    assert bins.holes is not None
+    if bins.offsets[-1]:
+        left, right = bins.span(chroms, lo, hi)
+        start, end = np.minimum(start, left), np.maximum(end, right)
+    return bins.holes.first_in(chroms, start, end, inner_only=pad)
+
+
+def explain_hole(bins: Bins, number: int) -> str:
+    assert bins.holes is not None
+    chrom = bins.holes.chroms[number]
+    paddable = not bins.holes.inner[number] and bins.offsets[chrom] < bins.offsets[chrom + 1]
+    advice = "use edge='pad' for NaN there" if paddable else "write the map with all its bins"
+    return (
+        f"The sample has {bins.describe_hole(number)}, which the window needs. "
+        f"Choose another region, or {advice}."
+    )
 
 
 def coordinates(bins: Bins, windows: Windows) -> list[Coordinates]:

@@ -8,8 +8,9 @@ from typing import Any
 
 import numpy as np
 
-from hicserve._arrays import Ints
+from hicserve._arrays import Array, Ints
 from hicserve._genome.chromosomes import Chromosomes
+from hicserve._genome.holes import Holes
 
 
 class Bins:
@@ -43,6 +44,41 @@ class Bins:
     def limits(self) -> Ints:
         """Three rows: each chromosome's first bin, its end bin, and its length in base pairs."""
         return np.array([self.offsets[:-1], self.offsets[1:], self.chromosomes.lengths], np.int64)
+
+    @cached_property
+    def uniform(self) -> bool:
+        """Whether bins are `resolution` wide, apart from each chromosome's last."""
+        if self.edges is None or self.resolution is None:
+            return self.resolution is not None
+        # Closed intervals are one base pair short.
+        return bool(np.all(np.abs(inner_widths(*self.edges, self.offsets) - self.resolution) <= 1))
+
+    @cached_property
+    def holes(self) -> Holes | None:
+        """Where bins are missing. Between bins of variable size, a gap is no hole."""
+        if self.edges is None or not self.uniform:
+            return None
+        return Holes(self.limits, self.edges) or None
+
+    def describe_hole(self, number: int) -> str:
+        assert self.holes is not None
+        name = self.chromosomes.names[self.holes.chroms[number]]
+        return f"no bins in {name}:{self.holes.starts[number]}-{self.holes.ends[number]}"
+
+    def cover_padded(self, chroms: Ints, start: Ints, end: Ints) -> tuple[Ints, Ints]:
+        """As `cover`, but continued from a chromosome's stored bins, wherever those end."""
+        lo, hi = self.cover(chroms, start, end)
+        if self.edges is None or not self.uniform or not self.offsets[-1]:
+            return lo, hi
+        (first, last, _), (starts, ends) = self.limits[:, chroms], self.edges
+        size, stored = self.resolution or 1, first < last
+        head = starts[np.minimum(first, len(starts) - 1)]
+        tail = np.maximum(ends[last - 1], starts[last - 1] + size)
+        lo = np.where(stored & (start < head), first + (start - head) // size, lo)
+        hi = np.where(stored & (end <= head), first - (head - end) // size, hi)
+        lo = np.where(stored & (start >= ends[last - 1]), last + (start - tail) // size, lo)
+        hi = np.where(stored & (end > ends[last - 1]), last - (tail - end) // size, hi)
+        return lo, hi
 
     def cover(self, chroms: Any, start: Any, end: Any) -> tuple[Any, Any]:
         """The global bins that overlap `start` to `end`, continued past the chromosome's ends.
@@ -86,3 +122,9 @@ class Bins:
             end = min(hi, self.offsets[chrom + 1])
             yield chrom, lo, end
             lo = end
+
+
+def inner_widths(starts: Array, ends: Array, offsets: Ints | list[int]) -> Array:
+    """The widths of the bins that are not the last of their chromosome."""
+    lasts = np.unique(offsets)[1:] - 1
+    return np.delete(ends - starts, lasts)

@@ -25,13 +25,13 @@ def _total(job: jobs.AddUp, matrix: Matrix) -> int | float:
 
 @add_up.register
 def _find_masked(job: jobs.FindMasked, matrix: Matrix) -> Ints:
-    masked = ~np.isfinite(matrix.weights(0, job.view.n_bins))
+    masked = ~_usable(matrix.weights(0, job.view.n_bins))
     return np.flatnonzero(np.diff(masked, prepend=False, append=False)).reshape(-1, 2)
 
 
 @add_up.register
 def _count_valid(job: jobs.CountValid, matrix: Matrix) -> tuple[Floats, int]:
-    valid = np.isfinite(matrix.weights(*job.bins))
+    valid = _usable(matrix.weights(*job.bins))
     # The mask's autocorrelation counts the pairs of valid bins at each distance.
     size = 2 << len(valid).bit_length()
     pairs = np.fft.irfft(np.abs(np.fft.rfft(valid, size)) ** 2, size)
@@ -51,6 +51,11 @@ def _sum_diagonals(job: jobs.SumDiagonals, matrix: Matrix) -> tuple[Floats, dict
             weights = matrix.weights(lo, needed)
         _accumulate(*rows, weights, lo, offsets, job.chrom, cis, trans)
     return cis, {int(chrom): float(trans[chrom]) for chrom in np.flatnonzero(trans)}
+
+
+def _usable(weights: Floats) -> Array:
+    """Some tools mask a bin with 0 instead of NaN."""
+    return np.asarray(np.isfinite(weights) & (weights != 0))
 
 
 @kernel(

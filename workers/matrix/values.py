@@ -1,12 +1,15 @@
 """From counts to a window's values: weights, strand, padding and dtype."""
 
+from collections.abc import Iterable
+
 import numpy as np
 
 from hicserve._arrays import Array, Floats
 from hicserve.errors import DtypeOverflowError
+from hicserve.transforms import Step
 from hicserve.workers.matrix import kernels
 from hicserve.workers.matrix.interface import Matrix
-from hicserve.workers.protocol.views import View
+from hicserve.workers.protocol.views import View, rounding_key
 from hicserve.workers.protocol.windows import Rect, Window, share, stored_rows
 
 # Weights up to this cannot take a count of a narrow dtype past float32's range.
@@ -79,7 +82,7 @@ def convert(view: View, values: Floats, out: Array) -> None:
         )
 
 
-def note_rounding(matrix: Matrix, counts: Floats, dtype: str) -> None:
+def note_rounding(matrix: Matrix, counts: Floats, dtype: str, steps: Iterable[Step] = ()) -> None:
     """Warn if raw counts are too large for a float dtype to tell apart."""
     limit = _EXACT_BELOW.get(dtype)
     if limit is None:
@@ -87,7 +90,7 @@ def note_rounding(matrix: Matrix, counts: Floats, dtype: str) -> None:
     large = counts[np.abs(counts) > limit]
     if np.any(large.astype(dtype) != large):
         text = f"raw counts above {limit:,} are rounded in {dtype}; use int64 or float64"
-        matrix.notes[f"{matrix.view.key}|raw {dtype}"] = text
+        matrix.notes[rounding_key(matrix.view.key, dtype, steps)] = text
 
 
 def _oriented(

@@ -1,8 +1,13 @@
 """What workers tell the front end about files."""
 
 import os
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import NamedTuple
+
+import numpy as np
+
+from hicserve._arrays import Ints
 
 
 def is_remote(location: str) -> bool:
@@ -51,6 +56,16 @@ class Level:
     fields: list[str]
     bins_key: bytes  # equal for levels of one file that share a bin table
     empty_weights: list[str] = field(default_factory=list)  # columns that are all NaN
+    # For each column whose balancing did not converge, the chromosomes where it did not.
+    unconverged: dict[str, Sequence[int]] = field(default_factory=dict)
+    wrong_bin_size: int | None = None  # what the file states, if its bins have another size
+
+
+class WeightFlaws(NamedTuple):
+    """What only reading a whole weight column shows."""
+
+    empty: frozenset[int] = frozenset()  # chromosomes without one usable weight
+    zeros: Ints = np.empty(0, np.int64)  # bins that are multiplied by 0
 
 
 @dataclass(frozen=True)

@@ -6,10 +6,10 @@ from typing import Any, Generic, NamedTuple, TypeAlias, TypeVar
 
 import numpy as np
 
-from hicserve._arrays import Floats, Ints
+from hicserve._arrays import Array, Floats, Ints
 from hicserve._genome.bins import Bins
 from hicserve.errors import HicserveError
-from hicserve.workers.protocol.files import Contents, Description, FileVersion
+from hicserve.workers.protocol.files import Contents, Description, FileVersion, WeightFlaws
 from hicserve.workers.protocol.ownership import deal, owned
 from hicserve.workers.protocol.views import View
 from hicserve.workers.protocol.windows import Window, Windows, stored_rows
@@ -157,7 +157,19 @@ class Fill(Job[None]):
 
 
 @dataclass
-class PileUp(ViewJob[tuple[Floats, Ints]]):
+class CheckSamples(FileJob[dict[str, str]]):
+    """Why each group cannot be read, for those that cannot."""
+
+    groups: dict[str, str]  # by the name of their sample
+
+
+@dataclass
+class FindWeightFlaws(ViewJob[WeightFlaws]):
+    offsets: list[int]  # of the chromosomes
+
+
+@dataclass
+class PileUp(ViewJob[tuple[Floats, Array]]):
     """The sum and the number of the finite values at each pixel of many windows."""
 
     windows: Windows

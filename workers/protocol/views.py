@@ -1,5 +1,6 @@
 """Which matrix a job reads, and what is done to its counts."""
 
+from collections.abc import Iterable
 from typing import NamedTuple, TypeAlias
 
 from hicserve._arrays import Floats, Ints
@@ -37,3 +38,8 @@ class View(NamedTuple):
     def key(self) -> str:
         """Names the raw counts, which all weights and transforms share."""
         return f"{self.file.key}{self.group}|{self.field}"
+
+
+def rounding_key(key: str, dtype: str, steps: Iterable[Step]) -> str:
+    """Names the note that a dtype rounds a view's counts, as these steps leave them."""
+    return " ".join([f"{key}|raw {dtype}", *(step.step for step in steps)])

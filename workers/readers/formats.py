@@ -21,5 +21,9 @@ def open_file(version: FileVersion, settings: ReaderSettings) -> ContactFile:
         return CoolerFile(version, settings, remote)
     if kind == "hic" and remote is None:
         return HicFile(version.location)
-    reasons = {"hic": "a .hic file must be local", "empty": "the file is empty"}
+    reasons = {
+        "hic": "a .hic file must be local",
+        "gzip": "the file is gzipped, and must be unpacked with gunzip",
+        "empty": "the file is empty",
+    }
     raise UnreadableFileError(reasons.get(kind, "the file is neither HDF5 nor Juicer .hic"))

@@ -30,7 +30,12 @@ class HicFile:
             raise UnreadableFileError(f"a .hic file has no group {group}")
         return Contents("hic", {"": "/"})
 
+    def check(self, group: str) -> None:
+        if not len(self._file.resolutions()):
+            raise UnreadableFileError("it has no resolution in base pairs")
+
     def describe(self, group: str) -> Description:
+        self.check(group)
         levels: dict[int | None, Level] = {}
         assembly = None
         for resolution in sorted(map(int, self._file.resolutions())):
@@ -40,8 +45,6 @@ class HicFile:
                 name, resolution, file.nbins(), True, weights, ["count"], name.encode()
             )
             assembly = file.attributes().get("assembly")
-        if not levels:
-            raise UnreadableFileError("it has no resolution in base pairs")
         return Description(None if assembly in ("", "unknown") else assembly, levels, {}, None)
 
     def bins(self, group: str) -> Bins:

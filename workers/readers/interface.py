@@ -52,6 +52,9 @@ class ContactFile(Protocol):
 
     def contents(self, group: str) -> Contents: ...
 
+    def check(self, group: str) -> None:
+        """Raise if no level of a sample can be read. It is quicker than `describe`."""
+
     def describe(self, group: str) -> Description: ...
 
     def bins(self, group: str) -> Bins: ...

@@ -6,8 +6,9 @@ from collections.abc import Callable, Iterator
 
 from hicserve._limits import descriptor_share
 from hicserve._memory.lru import Lru
-from hicserve.errors import FileChangedError, HicserveError, UnreadableFileError
+from hicserve.errors import FileChangedError, HicserveError, UnavailableError, UnreadableFileError
 from hicserve.workers.protocol.files import FileVersion, is_remote
+from hicserve.workers.readers.failures import NO_DESCRIPTORS, error_number, may_pass
 from hicserve.workers.readers.formats import open_file
 from hicserve.workers.readers.interface import ContactFile, Pixels, ReaderSettings
 
@@ -70,10 +71,15 @@ class OpenFiles:
             if isinstance(error, HicserveError) and not isinstance(error, UnreadableFileError):
                 self._files.drop(version.identity)
                 raise type(error)(f"Sample {sample!r}: {error}") from None
-            raise UnreadableFileError(
-                f"Sample {sample!r} cannot be read: {str(error).rstrip('.')}. "
-                "Restore the file or write it again."
-            ) from None
+            fault = f"Sample {sample!r} cannot be read: {str(error).rstrip('.')}."
+            if not may_pass(error):
+                raise UnreadableFileError(f"{fault} Restore the file or write it again.") from None
+            self._files.drop(version.identity)  # a stale handle would fail for ever
+            if error_number(error) in NO_DESCRIPTORS:
+                raise UnavailableError(f"{fault} If this lasts, raise ulimit -n.") from None
+            passing = UnreadableFileError(f"{fault} Check its storage and permissions.")
+            passing.errno = error_number(error)
+            raise passing from None
 
     @contextlib.contextmanager
     def reading_level(self, sample: str, version: FileVersion, group: str) -> Iterator[Pixels]:

@@ -1,5 +1,6 @@
 """Files on S3 or HTTPS, read through fsspec by range requests that pin one version."""
 
+import errno
 import functools
 import gc
 import io
@@ -166,9 +167,11 @@ def _retry(request: Callable[[], Outcome]) -> Outcome:
             if status in (401, 403, 404, 410) or (
                 cause is error and isinstance(error, FileNotFoundError | PermissionError)
             ):
-                raise UnreadableFileError(
+                refusal = UnreadableFileError(
                     f"its host answers {status or 404}. Check the URL and the credentials."
-                ) from None
+                )
+                refusal.errno = errno.EACCES  # it says nothing of the file's content
+                raise refusal from None
         finally:
             gc.enable()
     reason = f"status {status}" if status else type(cause).__name__

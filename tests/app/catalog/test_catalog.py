@@ -154,6 +154,7 @@ def test_expected_and_weights_are_dropped_when_a_file_is_rewritten(tmp_path):
         )
 
 
+@pytest.mark.filterwarnings("ignore:.*did not converge")
 def test_a_file_replaced_and_rebalanced_under_load_is_seen_whole(tmp_path):
     (tmp_path / "served").mkdir()
     path, versions, seen = tmp_path / "served" / "x.cool", [], []

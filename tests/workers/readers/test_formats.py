@@ -1,5 +1,6 @@
 """Each kind of quirk that files have, in a fixture of our own."""
 
+import contextlib
 import http.client
 import shutil
 import subprocess
@@ -235,7 +236,8 @@ def test_which_weights_divide(client, folder, sample, weight, override, divides)
         factors = file["bins"][weight][:] ** (-1 if divides else 1)
         expected = dense(folder / f"{sample}.cool") * np.outer(factors, factors)
     assert np.isinf(expected).any() == divides
-    ours = whole_genome(client, sample, balance=weight, divisive_weights=override)
+    with contextlib.nullcontext() if divides else pytest.warns(HicserveWarning, match="with 0"):
+        ours = whole_genome(client, sample, balance=weight, divisive_weights=override)
     np.testing.assert_allclose(ours, expected, rtol=1e-6)
 
 

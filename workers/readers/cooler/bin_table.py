@@ -3,10 +3,11 @@
 from collections.abc import Callable
 from typing import Any
 
+import h5py
 import numpy as np
 
-from hicserve._arrays import Array, Ints
-from hicserve._genome.bins import Bins
+from hicserve._arrays import Ints
+from hicserve._genome.bins import Bins, inner_widths
 from hicserve.errors import UnreadableFileError
 from hicserve.workers.readers.cooler.columns import Column
 
@@ -14,26 +15,49 @@ _SLAB = 1 << 17
 _MISMATCH = "its index of chromosomes (chrom_offset) disagrees with its bin table"
 
 
-def read_offsets(group: Any, lengths: Array, n_bins: int) -> Ints:
-    """Each chromosome's first bin, after the checks that need no bin."""
+def read_chromosomes(group: Any) -> tuple[Ints, Ints]:
+    """Each chromosome's length and first bin, after the checks that need no bin."""
+    lengths = _read_whole(group, b"chroms/length")
+    (n_bins,) = h5py.h5d.open(group.id, b"bins/start").shape
     if np.any(lengths < 0):
         raise UnreadableFileError(
             f"a chromosome has the negative length {lengths.min()}, as happens when one of "
             "over 2,147,483,647 bp is stored as int32"
         )
-    offsets: Ints = group["indexes/chrom_offset"][:].astype(np.int64)
+    offsets = _read_whole(group, b"indexes/chrom_offset")
     if len(offsets) != len(lengths) + 1 or offsets[0] != 0 or offsets[-1] != n_bins:
         raise UnreadableFileError(_MISMATCH)
     if np.any(np.diff(offsets) < 0):
         raise UnreadableFileError(_MISMATCH)
-    return offsets
+    return lengths, offsets
 
 
-def load_bins(group: Any, resolution: int | None, column: Callable[[Any], Column]) -> Bins:
+def _read_whole(group: Any, path: bytes) -> Ints:
+    """A listing reads every cell's, and h5py's high-level objects would be most of the cost."""
+    dataset = h5py.h5d.open(group.id, path)
+    values = np.empty(dataset.shape, np.int64)
+    dataset.read(h5py.h5s.ALL, h5py.h5s.ALL, values)
+    return values
+
+
+def true_bin_size(group: Any, stated: int | None, lengths: Ints, offsets: Ints) -> int | None:
+    """The stated size, unless the bins all have another.
+
+    They are read only if their number is not what the stated size gives.
+    """
+    if stated is None or np.array_equal(np.diff(offsets), -(-lengths // stated)):
+        return stated
+    starts, ends = group["bins/start"][:_SLAB], group["bins/end"][:_SLAB]
+    widths = np.unique(inner_widths(starts, ends, offsets.clip(max=len(starts))))
+    differs = len(widths) == 1 and widths[0] > 0 and abs(int(widths[0]) - stated) > 1
+    return int(widths[0]) if differs else stated
+
+
+def load_bins(group: Any, stated: int | None, column: Callable[[Any], Column]) -> Bins:
     table = group["bins"]
     starts, ends = column(table["start"]), column(table["end"])
-    lengths = group["chroms/length"][:].astype(np.int64)
-    offsets = read_offsets(group, lengths, starts.length)
+    lengths, offsets = read_chromosomes(group)
+    resolution = true_bin_size(group, stated, lengths, offsets)
     names = [
         name.decode(errors="replace") if isinstance(name, bytes) else str(name)
         for name in group["chroms/name"][:].tolist()

@@ -2,25 +2,30 @@
 
 import contextlib
 import re
+from collections.abc import Sequence
 from typing import Any
 
 import h5py
 import numpy as np
 
+from hicserve._arrays import Ints
 from hicserve._genome.bins import Bins
 from hicserve.errors import UnavailableError, UnreadableFileError
 from hicserve.workers.protocol.files import Contents, Description, FileVersion, Level
-from hicserve.workers.readers.cooler.bin_table import load_bins, read_offsets
+from hicserve.workers.readers.cooler.bin_table import load_bins, read_chromosomes, true_bin_size
 from hicserve.workers.readers.cooler.columns import Column
 from hicserve.workers.readers.cooler.pixels import CoolerPixels
+from hicserve.workers.readers.failures import may_pass
 from hicserve.workers.readers.interface import ReaderSettings
 from hicserve.workers.readers.remote import RemoteFile
 
 _TABLES = ("chroms", "bins", "pixels", "indexes")
 _JUICER_WEIGHT = re.compile(r"(GW_|INTER_)?(KR|VC|VC_SQRT|SCALE)")
 _OLD_HIC2COOL = re.compile(r"hic2cool-0\.[0-4](\.|$)")
+_NO_PIXELS = "it has no 'pixels' table"
 _DEEPEST = 6
 _WEIGHT_PROBE = 1024
+_DAMAGE = (OSError, KeyError, ValueError, RuntimeError)
 
 
 class CoolerFile:
@@ -50,6 +55,18 @@ class CoolerFile:
             return Contents("scool", members)
         return Contents("cool" if "pixels" in root else "mcool", members)
 
+    def check(self, group: str) -> None:
+        node = self._file[group]
+        reasons = []
+        for path in _level_paths(node, group) if isinstance(node, h5py.Group) else ():
+            try:
+                _read_index(node if path == group else self._file[path])
+            except _DAMAGE as error:
+                reasons.append(_reason(error))
+            else:
+                return
+        raise UnreadableFileError("; ".join(dict.fromkeys(reasons)) or _NO_PIXELS)
+
     def describe(self, group: str) -> Description:
         levels: dict[int | None, Level] = {}
         broken = {}
@@ -60,16 +77,14 @@ class CoolerFile:
                 node = self._file[path]
                 label = str(_resolution(node) or path)
                 level = self._level(node, path)
-            except UnavailableError:
-                raise
-            except (OSError, KeyError, ValueError, RuntimeError) as error:
-                broken[label] = str(error)
+            except _DAMAGE as error:
+                broken[label] = _reason(error)
                 continue
             levels.setdefault(level.resolution, level)
             assembly = assembly or _assembly(node)
             total = _number(node, "sum") if total is None else total
         if not levels:
-            raise UnreadableFileError("; ".join(dict.fromkeys(broken.values())))
+            raise UnreadableFileError("; ".join(dict.fromkeys(broken.values())) or _NO_PIXELS)
         ordered = dict(sorted(levels.items(), key=lambda pair: pair[0] or 0))
         return Description(assembly or _assembly(self._file), ordered, broken, total)
 
@@ -85,31 +100,34 @@ class CoolerFile:
         return Column(dataset, self._settings, self._remote.announce if self._remote else None)
 
     def _level(self, node: Any, path: str) -> Level:
-        for table in _TABLES:
-            if table not in node:
-                raise UnreadableFileError(f"it has no {table!r} table")
+        lengths, offsets = _read_index(node)
         bins, pixels = node["bins"], node["pixels"]
-        starts, lengths = bins["start"], node["chroms/length"]
-        offsets = read_offsets(node, lengths[:], len(starts))
-        weights, empty = {}, []
+        weights, empty, unconverged = {}, [], {}
         for name in bins:
             column = None if name in ("chrom", "start", "end") else bins.get(name)
             if _holds(column, "fiu" if name == "weight" else "f"):
                 weights[name] = self._divides(node, column, name)
                 if self._is_all_nan(column):
                     empty.append(name)
+                if chroms := _unconverged(column, len(lengths)):
+                    unconverged[name] = chroms
         fields = [
             name
             for name in pixels
             if name not in ("bin1_id", "bin2_id") and _holds(pixels.get(name), "fiub")
         ]
-        resolution = _resolution(node)
+        stated = _resolution(node)
+        resolution = true_bin_size(node, stated, lengths, offsets)
         mode = _text(node, "storage-mode")
         # Before storage-mode, a few files said symmetric=False instead.
         symmetric = mode == "symmetric-upper" or (not mode and _number(node, "symmetric") != 0)
         # Cells of a .scool link to the same datasets, which then hash alike.
-        key = repr((hash(starts.id), hash(lengths.id), resolution, hash(offsets.tobytes())))
-        return Level(path, resolution, len(starts), symmetric, weights, fields, key.encode(), empty)
+        tables = hash(bins["start"].id), hash(node["chroms/length"].id)
+        key = repr((*tables, resolution, hash(offsets.tobytes()))).encode()
+        n_bins, wrong = int(offsets[-1]), None if stated == resolution else stated
+        return Level(
+            path, resolution, n_bins, symmetric, weights, fields, key, empty, unconverged, wrong
+        )
 
     def _divides(self, node: Any, column: Any, name: str) -> bool:
         stated = _text(column, "divisive_weights")
@@ -129,6 +147,35 @@ class CoolerFile:
                 lo = hi
             return True
         return False
+
+
+def _has(node: Any, name: str) -> bool:
+    """As ``name in node``, several times quicker."""
+    return bool(node.id.links.exists(name.encode()))
+
+
+def _read_index(node: Any) -> tuple[Ints, Ints]:
+    """The lengths and first bins of a cooler's chromosomes."""
+    for table in _TABLES:
+        if not _has(node, table):
+            raise UnreadableFileError(f"it has no {table!r} table")
+    return read_chromosomes(node)
+
+
+def _reason(error: Exception) -> str:
+    """What is wrong with a level. An error that says nothing of the file is raised again."""
+    if isinstance(error, UnavailableError) or may_pass(error):
+        raise error
+    return str(error)
+
+
+def _unconverged(column: Any, n_chroms: int) -> Sequence[int]:
+    """Balancing states one outcome, or with ``--cis-only`` one for each chromosome."""
+    outcomes = np.ravel(column.attrs.get("converged", True)).astype(str)
+    failed = np.flatnonzero(np.isin(np.char.lower(outcomes), ("false", "0", "0.0")))
+    if len(outcomes) == n_chroms or not len(failed):
+        return [int(chrom) for chrom in failed]
+    return range(n_chroms)
 
 
 def _members(group: Any, path: str, depth: int) -> dict[str, str]:
@@ -152,8 +199,8 @@ def _members(group: Any, path: str, depth: int) -> dict[str, str]:
 def _level_paths(group: Any, path: str) -> list[str]:
     """The coolers that are resolutions of this group's sample."""
     base = path.rstrip("/")
-    paths = [path] if "pixels" in group else []
-    if isinstance(group.get("resolutions"), h5py.Group):
+    paths = [path] if _has(group, "pixels") else []
+    if _has(group, "resolutions") and isinstance(group.get("resolutions"), h5py.Group):
         paths += [f"{base}/resolutions/{name}" for name in group["resolutions"]]
     if paths:
         return paths

@@ -1,0 +1,86 @@
+"""Warnings for windows that touch a flaw of their map: in its weights, or in its bins."""
+
+from collections.abc import Iterable, Iterator
+
+import numpy as np
+
+from hicserve import transforms
+from hicserve._arrays import Ints
+from hicserve.app.catalog.samples import Source
+from hicserve.workers.protocol.windows import Windows
+
+_BY_DISTANCE = (
+    transforms.Band,
+    transforms.ClipToDiagonal,
+    transforms.FillDiagonals,
+    transforms.LocalObservedOverExpected,
+    transforms.ObservedOverExpected,
+    transforms.Stripes,
+)
+_MOST_NAMED = 5
+
+
+def flaws_in(source: Source, windows: Windows, steps: list[transforms.Step]) -> Iterator[str]:
+    """Clauses that follow the sample's name."""
+    yield from _of_weights(source, windows)
+    if source.bins.resolution is not None and not source.bins.uniform:
+        yield f"its bin-size is {source.bins.resolution:,}, but its bins vary in size"
+    if source.bins.holes:
+        yield from _of_holes(source, windows, steps)
+
+
+def _of_weights(source: Source, windows: Windows) -> Iterator[str]:
+    flaws, column = source.weight_flaws, f"column {source.view.weight!r}"
+    chroms = set(windows.chroms.ravel().tolist())
+    if empty := chroms & flaws.empty:
+        if source.view.weight in source.level.empty_weights:
+            yield f"{column} is all NaN, and so is the result"
+        else:
+            yield (
+                f"{column} has no weights on {_names(source, empty)}, so the values there are "
+                "NaN. Choose another column, or balance=False"
+            )
+    if unconverged := chroms & source.unconverged - flaws.empty:
+        everywhere = len(source.unconverged) == len(source.bins.chromsizes)
+        where = "" if everywhere else f" on {_names(source, unconverged)}"
+        yield (
+            f"the balancing of {column} did not converge{where}, so rows may not sum equally. "
+            "Balance it again with more iterations or stricter filters"
+        )
+    if _any_within(flaws.zeros, windows.inside_first, windows.inside_end):
+        yield (
+            f"{column} masks bins with 0 instead of NaN, so their rows are 0 and count as "
+            "measured. Store NaN for them"
+        )
+
+
+def _of_holes(source: Source, windows: Windows, steps: list[transforms.Step]) -> Iterator[str]:
+    bins, holes = source.bins, source.bins.holes
+    assert holes is not None
+    first, last = bins.limits[:2, windows.chroms]
+    whole = (windows.first == first) & (windows.size == last - first)
+    for hole in np.flatnonzero(np.isin(holes.chroms, windows.chroms[whole]))[:1]:
+        yield f"it has {bins.describe_hole(hole)}, so that chromosome is its stored bins alone"
+
+    cis = windows[windows.chroms[:, 0] == windows.chroms[:, 1]]
+    lo, hi = cis.inside_first.min(axis=1), cis.inside_end.max(axis=1)
+    for step in steps:
+        if isinstance(step, transforms.ObservedOverExpected) and step.expected is None:
+            # An expected is a mean along the whole chromosome.
+            lo, hi = bins.limits[:2, cis.chroms[:, 0]]
+    by_distance = any(isinstance(step, _BY_DISTANCE) for step in steps)
+    if by_distance and _any_within(holes.next_bins[holes.inner], lo + 1, hi):
+        yield (
+            "bins are missing within a chromosome, and steps count distance in stored bins, so "
+            "distances across them are too short. Write the map with all its bins"
+        )
+
+
+def _any_within(ascending: Ints, lo: Ints, hi: Ints) -> bool:
+    return bool(len(ascending) and np.any(ascending.searchsorted(lo) < ascending.searchsorted(hi)))
+
+
+def _names(source: Source, chroms: Iterable[int]) -> str:
+    names = [source.bins.chromosomes.names[chrom] for chrom in sorted(chroms)]
+    more = f" and {len(names) - _MOST_NAMED:,} more" if names[_MOST_NAMED:] else ""
+    return ", ".join(names[:_MOST_NAMED]) + more
