@@ -1,4 +1,5 @@
-"""Eight clients check every result while workers, clients and the front end are killed.
+"""Eight clients check every result while workers, clients and the front end are killed,
+and a file is replaced again and again.
 
 ``python -m benchmarks.soak [SECONDS]``. All traffic is on loopback, and it stops by itself.
 """
@@ -6,11 +7,14 @@
 import contextlib
 import multiprocessing
 import random
+import shutil
 import signal
 import statistics
 import sys
+import tempfile
 import time
 from collections import Counter
+from pathlib import Path
 
 import cooler
 import numpy as np
@@ -18,6 +22,7 @@ import psutil
 
 import hicserve
 from hicserve.app.demo import ensure_demo
+from tests import coolers
 from tests.servers import Served, eventually, front_end, is_gone, metrics, named_memory, workers
 
 SAMPLES = ["wildtype", "ctcf_depleted"]
@@ -25,19 +30,41 @@ RESOLUTION, BINS, CLIENTS = 16_000, 1000, 8
 HANG = 60  # seconds without a result
 TOKEN = "soak"
 FAULTS = ["kill worker", "stop worker", "kill client", "restart front end"]
-RESULTS, WRONG, ERRORS, LAST_SEEN = range(4)
+REPLACE_EVERY = 0.5  # seconds
+# The last two count the results from each version of the file that is replaced.
+RESULTS, WRONG, ERRORS, LAST_SEEN, FIRST, SECOND = range(6)
 
 
-def keep_fetching(url, transport, truth, tally, stop):
+def is_from(maps, result, corners, size):
+    expected = np.stack([maps[:, i : i + size, j : j + size] for i, j in corners], axis=1)
+    return np.array_equal(result, expected, equal_nan=True)
+
+
+def write_versions(folder):
+    """Two files with unlike counts and weights, and cooler's matrix of each."""
+    matrices = []
+    for seed in range(2):
+        tables = coolers.random_tables(seed, {"chr1": BINS * RESOLUTION}, RESOLUTION)
+        path = coolers.write(folder / f"{seed}.cool", *tables, attrs={"bin-size": RESOLUTION})
+        matrices.append(cooler.Cooler(str(path)).matrix()[:])
+    return np.array(matrices, np.float32)
+
+
+def keep_fetching(url, transport, truth, versions, tally, stop):
     client, rng = hicserve.Client(url, TOKEN, transport), np.random.default_rng()
     while not stop.value:
         size = int(rng.choice([21, 200, 500]))
         corners = rng.integers(0, BINS - size, (rng.integers(1, 9), 2)).tolist()
         pairs = [[("chr1", k * RESOLUTION, (k + size) * RESOLUTION) for k in c] for c in corners]
+        samples, allowed = (
+            (["replaced"], {FIRST: versions[:1], SECOND: versions[1:]})
+            if rng.random() < 1 / 3
+            else (SAMPLES, {RESULTS: truth})
+        )
         try:
-            result = client.fetch_batch(SAMPLES, pairs, resolution=RESOLUTION)
-            expected = np.stack([truth[:, i : i + size, j : j + size] for i, j in corners], axis=1)
-            tally[RESULTS if np.array_equal(result, expected, equal_nan=True) else WRONG] += 1
+            result = client.fetch_batch(samples, pairs, resolution=RESOLUTION)
+            found = (kind for kind, maps in allowed.items() if is_from(maps, result, corners, size))
+            tally[next(found, WRONG)] += 1
         except Exception as error:
             print(f"A client saw {error!r}", flush=True)
             tally[ERRORS] += 1
@@ -45,8 +72,10 @@ def keep_fetching(url, transport, truth, tally, stop):
 
 
 class Soak:
-    def __init__(self):
-        self.folder = ensure_demo()
+    def __init__(self, scratch):
+        self.folder, self.scratch = ensure_demo(), scratch
+        self.versions, self.replacements = write_versions(scratch), 0
+        self.replace_file()
         files = [
             cooler.Cooler(f"{self.folder / s}.mcool::/resolutions/{RESOLUTION}") for s in SAMPLES
         ]
@@ -55,7 +84,7 @@ class Soak:
         self.context = multiprocessing.get_context("forkserver")
         self.context.set_forkserver_preload(["cooler", "tests.servers"])
         self.stop = self.context.RawValue("b", 0)
-        self.tallies = [self.context.RawArray("d", 4) for _ in range(CLIENTS)]
+        self.tallies = [self.context.RawArray("d", 6) for _ in range(CLIENTS)]
         self.seen, self.usage, self.faults, self.hangs = set(), [], Counter(), 0
         self.server = self.serve(0)
         self.clients = [self.start_client(index) for index in range(CLIENTS)]
@@ -63,7 +92,7 @@ class Soak:
     def serve(self, port):
         flags = ["--workers", 2, "--cache-size", "2MB", "--job-timeout", 10, "--log-level", "error"]
         self.since = time.monotonic()
-        return Served(self.folder, *flags, token=TOKEN, port=port)
+        return Served(self.folder, self.scratch / "replaced.cool", *flags, token=TOKEN, port=port)
 
     def start_client(self, index):
         self.tallies[index][LAST_SEEN] = time.time()
@@ -71,12 +100,18 @@ class Soak:
             self.server.url,
             ("shm", "npy")[index % 2],
             self.truth,
+            self.versions,
             self.tallies[index],
             self.stop,
         )
         process = self.context.Process(target=keep_fetching, args=arguments)
         process.start()
         return process
+
+    def replace_file(self):
+        draft = shutil.copy(self.scratch / f"{self.replacements % 2}.cool", self.scratch / "draft")
+        draft.replace(self.scratch / "replaced.cool")
+        self.replacements += 1
 
     def strike(self, fault, rng):
         self.faults[fault] += 1
@@ -130,22 +165,31 @@ class Soak:
 
 
 def soak(seconds):
+    with tempfile.TemporaryDirectory() as scratch:
+        return _soak(seconds, Path(scratch))
+
+
+def _soak(seconds, scratch):
     """Run, and give the findings. Only the first and last fifth restart the front end, so that
     one front end lives through the rest, where a leak would show."""
     rng, files = random.Random(0), named_memory()
-    run, started = Soak(), time.monotonic()
+    run, started = Soak(scratch), time.monotonic()
     try:
         turn = 0
         while (elapsed := time.monotonic() - started) < seconds or len(run.faults) < len(FAULTS):
             steady = 0.2 < elapsed / seconds < 0.8
-            time.sleep(rng.uniform(1, 3))
+            for _ in range(rng.randint(2, 6)):
+                time.sleep(REPLACE_EVERY)
+                run.replace_file()
             if steady:
                 run.observe()
-            run.strike(FAULTS[turn % (len(FAULTS) - steady)], rng)
+            # Past its time, a short run has only the faults that it still lacks.
+            due = FAULTS if elapsed < seconds else [f for f in FAULTS if f not in run.faults]
+            run.strike(due[turn % (len(due) - steady)], rng)
             turn += 1
     finally:
         status, left = run.finish()
-    totals = [int(sum(tally[k] for tally in run.tallies)) for k in (RESULTS, WRONG, ERRORS)]
+    totals = [int(sum(tally[k] for tally in run.tallies)) for k in range(6)]
     third = len(run.usage) // 3
     names = [
         f"{who} {what}"
@@ -159,10 +203,12 @@ def soak(seconds):
     }
     failures = {"wrong": totals[1], "errors": totals[2], "hangs": run.hangs, "exit status": status}
     failures |= {"processes left": left, "files left": len(named_memory() - files)}
+    failures["versions never seen"] = totals[FIRST:].count(0)
     failures["growing"] = sum(late > 1.25 * early + 10 for early, late in drift.values())
     return {
-        "results": totals[0],
-        "faults": dict(run.faults),
+        "results": totals[RESULTS] + sum(totals[FIRST:]),
+        "of each version": totals[FIRST:],
+        "faults": dict(run.faults) | {"replace file": run.replacements - 1},
         "early, late": drift,
         "failures": failures,
     }
