@@ -14,7 +14,8 @@ from hicserve._client import grids
 from hicserve._client.origins import Origin, changed_samples
 from hicserve.errors import ExportError
 from tests import coolers
-from tests.servers import eventually
+from tests.nginx import Proxy
+from tests.servers import Served, eventually
 
 QUERIES = [(hicserve.Region("chr1", start, start + 200), None) for start in (0, 300, 600)]
 OPTIONS = {"balance": False}
@@ -140,7 +141,28 @@ def test_a_second_export_is_kept_out_while_the_first_writes(fresh, tmp_path, nam
     assert not list(tmp_path.glob("*.partial"))
 
 
-def test_replicas_may_hold_their_own_copies():
+def test_replicas_may_hold_their_own_copies_until_one_changes(needs_nginx, fresh, tmp_path):
+    maps, client = fresh
+    copy = shutil.copytree(maps.folder, tmp_path / "copy")
+    queries = [(hicserve.Region("chr1", 0, 200), None), (hicserve.Region("chr2", 0, 200), None)]
+    with (
+        Served(copy / "sheet.tsv", token=client.token) as replica,
+        Proxy([client.url, replica.url, client.url], tmp_path) as proxy,
+    ):
+        proxied = hicserve.Client(proxy.url, client.token)
+        assert len(grids.check_grid(proxied, ["x"], queries, OPTIONS)[0].origins) == 2
+        lazy = proxied.to_dask("x", queries, **OPTIONS)
+        expected = client.fetch_batch("x", queries, **OPTIONS).swapaxes(0, 1)
+        for _ in range(2):
+            np.testing.assert_array_equal(lazy.compute(scheduler="synchronous"), expected)
+            replica.process.kill()
+        maps.replace(2)
+        maps.shows(client, 2)
+        with pytest.raises(ExportError, match="sample 'x' changed"):
+            lazy.compute(scheduler="synchronous")
+
+
+def test_a_replica_that_joins_later_is_held_to_the_group_alone():
     known = frozenset({Origin("x", "/", "one", "a"), Origin("x", "/", "two", "b")})
     assert changed_samples(known, known | {Origin("x", "/", "three", "c")}) == []
     assert changed_samples(known, frozenset({Origin("x", "/", "two", "c")})) == ["x"]
