@@ -5,6 +5,7 @@ import time
 from collections.abc import Awaitable, Callable, Iterable
 from typing import TypeVar
 
+from hicserve import _clock
 from hicserve._messages import choices, quote
 from hicserve._wire.options import Options
 from hicserve.app.catalog.discovery import Entry, Listing, Scanner, normal
@@ -12,6 +13,7 @@ from hicserve.app.catalog.samples import KnownFile, Sample, Source
 from hicserve.app.catalog.stable_versions import is_stable, stable_version
 from hicserve.app.dispatch.pool import Pool
 from hicserve.app.dispatch.tasks import Memo, gather
+from hicserve.app.dispatch.timeouts import timeout
 from hicserve.errors import (
     AmbiguousSampleError,
     FileChangedError,
@@ -179,25 +181,31 @@ class Catalog:
             if self._scanned >= oldest or self._scan is None:
                 return
             scan = self._scan  # another request may start the next before this one wakes
-            if not (await asyncio.wait([scan], timeout=self._patience))[0]:
-                raise UnavailableError("The served folders do not answer. Check their storage.")
+            try:
+                async with timeout(self._patience):
+                    await asyncio.wait([scan])
+            except TimeoutError:
+                raise UnavailableError(
+                    "The served folders do not answer. Check their storage."
+                ) from None
             scan.result()
 
     async def _rescan(self) -> None:
-        started = time.monotonic()
+        started, awake = time.monotonic(), _clock.now()
         listing = await asyncio.to_thread(self._scanner.scan)
         if listing.entries == self._listing.entries:
             listing.entries, listing.by_name = self._listing.entries, self._listing.by_name
         else:
             self._resolved.clear()
         self._listing, self._scanned = listing, started
-        self._interval = max(_RESCAN, (time.monotonic() - started) / _SCAN_SHARE)
+        self._interval = max(_RESCAN, (_clock.now() - awake) / _SCAN_SHARE)
         for location, known in list(self._files.items()):
             if not is_remote(location) and listing.versions.get(location) != known.version:
                 del self._files[location]
 
     async def _blocking(self, call: Callable[[], Value]) -> Value:
         try:
-            return await asyncio.wait_for(asyncio.to_thread(call), self._patience + 5)
+            async with timeout(self._patience + 5):
+                return await asyncio.to_thread(call)
         except TimeoutError:
             raise UnavailableError("A served file does not answer. Check its storage.") from None
