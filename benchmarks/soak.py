@@ -30,6 +30,7 @@ RESOLUTION, BINS, CLIENTS = 16_000, 1000, 8
 HANG = 60  # seconds without a result
 TOKEN = "soak"
 FAULTS = ["kill worker", "stop worker", "kill client", "restart front end"]
+RECOVERED = 100  # results
 REPLACE_EVERY = 0.5  # seconds
 # The last two count the results from each version of the file that is replaced.
 RESULTS, WRONG, ERRORS, LAST_SEEN, FIRST, SECOND = range(6)
@@ -107,6 +108,9 @@ class Soak:
         process = self.context.Process(target=keep_fetching, args=arguments)
         process.start()
         return process
+
+    def results(self):
+        return int(sum(tally[k] for tally in self.tallies for k in (RESULTS, FIRST, SECOND)))
 
     def replace_file(self):
         draft = shutil.copy(self.scratch / f"{self.replacements % 2}.cool", self.scratch / "draft")
@@ -187,6 +191,9 @@ def _soak(seconds, scratch):
             due = FAULTS if elapsed < seconds else [f for f in FAULTS if f not in run.faults]
             run.strike(due[turn % (len(due) - steady)], rng)
             turn += 1
+        # The service must also recover from the last fault.
+        before = run.results()
+        eventually(lambda: run.results() > before + RECOVERED, HANG)
     finally:
         status, left = run.finish()
     totals = [int(sum(tally[k] for tally in run.tallies)) for k in range(6)]
@@ -206,7 +213,7 @@ def _soak(seconds, scratch):
     failures["versions never seen"] = totals[FIRST:].count(0)
     failures["growing"] = sum(late > 1.25 * early + 10 for early, late in drift.values())
     return {
-        "results": totals[RESULTS] + sum(totals[FIRST:]),
+        "results": run.results(),
         "of each version": totals[FIRST:],
         "faults": dict(run.faults) | {"replace file": run.replacements - 1},
         "early, late": drift,
