@@ -3,6 +3,8 @@
 import os
 import pickle
 import shutil
+import time
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -15,7 +17,7 @@ from hicserve._client.origins import Origin, changed_samples
 from hicserve.errors import ExportError
 from tests import coolers
 from tests.nginx import Proxy
-from tests.servers import Served, eventually
+from tests.servers import Served, eventually, workers
 
 QUERIES = [(hicserve.Region("chr1", start, start + 200), None) for start in (0, 300, 600)]
 OPTIONS = {"balance": False}
@@ -167,3 +169,15 @@ def test_a_replica_that_joins_later_is_held_to_the_group_alone():
     assert changed_samples(known, known | {Origin("x", "/", "three", "c")}) == []
     assert changed_samples(known, frozenset({Origin("x", "/", "two", "c")})) == ["x"]
     assert changed_samples(known, frozenset({Origin("x", "/other", "three", "c")})) == ["x"]
+
+
+def test_a_busy_worker_lets_go_of_the_files_that_were_replaced(fresh):
+    maps, client = fresh
+    for scale in (2, 3, 4):
+        maps.replace(scale)
+        time.sleep(0.25)
+        client.samples()  # the front end sees the new file before any job meets the old one
+        maps.shows(client, scale)
+    (worker,) = workers(client)
+    held = [os.readlink(link) for link in Path(f"/proc/{worker.pid}/fd").iterdir()]
+    assert [path for path in held if "map.h5" in path] == [str(maps.folder / "map.h5")]

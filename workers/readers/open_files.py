@@ -62,6 +62,10 @@ class OpenFiles:
                 self._retire(entry[0])
                 entry = None
             if entry is None:
+                # A busy worker never tidies, and would hold each file that this one replaced.
+                for _, (other, _) in self._files.items():
+                    if other.location == version.location and not _is_current(other):
+                        self._retire(other)
                 opened = open_file(version, self._settings)
                 entry = self._files.put(version.identity, (version, opened))
             yield entry[1]
