@@ -1,0 +1,133 @@
+"""Exact means of a bigWig track."""
+
+from collections.abc import Callable, Hashable, Iterator
+
+import numpy as np
+
+from hicserve._arrays import Array
+from hicserve._memory.lru import Lru
+from hicserve.workers.readers.bigwig import kernels
+from hicserve.workers.readers.bigwig.file import BigWigFile
+from hicserve.workers.readers.bigwig.pages import PAGE, cut_pages, runs_of
+from hicserve.workers.readers.byte_source import ByteSource
+
+_PAGES_A_DECODE = 16
+_ENTRY_COST = 400  # the bytes of a cached page's key and array object
+_FARTHEST = 1 << 60  # keeps the kernels' sums of coordinates within int64
+
+
+class BigWig:
+    """An open track. It owns `source`, which is closed with it, or at once if opening fails.
+
+    Parameters
+    ----------
+    cache
+        Keeps decoded data, at a cost in bytes. Tracks may share one.
+    key
+        Names this version of the file in `cache`, so that its entries outlast closing it.
+    """
+
+    def __init__(
+        self, source: ByteSource, cache: Lru[Hashable, Array] | None = None, key: Hashable = None
+    ) -> None:
+        try:
+            self._file = BigWigFile(source)
+        except BaseException:
+            source.close()
+            raise
+        self._source = source
+        self._cache = cache
+        self._key = object() if key is None else key
+        self.chromsizes = {name: length for name, (_, length) in self._file.chromosomes.items()}
+
+    def means(self, chrom: str, start: int, resolution: int, missing: float, out: Array) -> None:
+        """Fill `out` with the mean of each bin of `resolution` bases from `start`, 0-based.
+
+        A base in a gap, with a NaN value or beyond an end of the chromosome counts as `missing`.
+        If that is NaN, a mean is over the other bases, and NaN if there are none.
+
+        `out` is float32 or float64 ``(bins,)``. It may be reversed, at no cost, or strided.
+        """
+        if out.ndim != 1 or out.dtype not in (np.float32, np.float64):
+            raise ValueError(f"expected float32 or float64 (bins,), not {out.dtype} {out.shape}")
+        start, resolution, missing = int(start), int(resolution), float(missing)
+        end = start + len(out) * resolution
+        if resolution < 1 or max(-start, end) > _FARTHEST:
+            raise ValueError(f"cannot read bins of {resolution} bases from {start}")
+        lo, hi = max(start, 0), min(end, self.chromsizes[chrom])
+        if lo >= hi:
+            out[:] = missing
+            return
+        first, last = (lo - start) // resolution, (hi - 1 - start) // resolution
+        out[:first] = out[last + 1 :] = missing
+        if resolution == 1:
+            self._bases(chrom, lo, missing, out[first : last + 1])
+            return
+        carry = np.zeros(2)
+        for base, a, b, page in self._pages(chrom, lo, hi):
+            kernels.add_to_bins(*runs_of(page), a, b, start - base, resolution, missing, carry, out)
+        if (hi - start) % resolution:
+            out[last] = kernels.mean(carry[0], carry[1], resolution, missing)
+
+    def bases(
+        self, chrom: str, start: int, missing: float, convert: Callable[[Array], Array], out: Array
+    ) -> None:
+        """As `means` of single bases in float32, with `convert` applied once to each run."""
+
+        def converted(values: Array) -> Array:
+            return convert(np.where(np.isnan(values), missing, values.astype(np.float64)))
+
+        lo, hi = max(start, 0), min(start + len(out), self.chromsizes[chrom])
+        first, end = (lo - start, hi - start) if lo < hi else (0, 0)
+        out[:first] = out[end:] = convert(np.array([missing]))
+        if lo < hi:
+            self._bases(chrom, lo, np.nan, out[first:end], converted)
+
+    def close(self) -> None:
+        self._source.close()
+
+    def _bases(
+        self,
+        chrom: str,
+        lo: int,
+        missing: float,
+        out: Array,
+        convert: Callable[[Array], Array] | None = None,
+    ) -> None:
+        reverse = out.strides[0] < 0
+        # The kernel needs adjacent places. Others are filled from a page in the processor's cache.
+        spare = None if abs(out.strides[0]) == out.itemsize else np.empty(PAGE, out.dtype)
+        for base, a, b, page in self._pages(chrom, lo, lo + len(out)):
+            part = out[base + a - lo : base + b - lo]
+            if reverse:
+                part = part[::-1]
+            target = part if spare is None else spare[: b - a]
+            lasts, values = runs_of(page)
+            values = values if convert is None else convert(values)
+            kernels.expand(lasts, values, a, out.dtype.type(missing), target, reverse)
+            if spare is not None:
+                part[:] = target
+
+    def _pages(self, chrom: str, lo: int, hi: int) -> Iterator[tuple[int, int, int, Array]]:
+        """Each page of a range, after its first base and the part of it that is in the range."""
+        end = -(-hi // PAGE)
+        decoded: list[Array] = []
+        for number in range(lo // PAGE, end):
+            page = None if decoded else self._cached(chrom, number)
+            if page is None:
+                decoded = decoded or self._decode(chrom, number, min(number + _PAGES_A_DECODE, end))
+                page = decoded.pop(0)
+            base = number * PAGE
+            yield base, max(lo - base, 0), min(hi - base, PAGE), page
+
+    def _cached(self, chrom: str, number: int) -> Array | None:
+        return None if self._cache is None else self._cache.get((self._key, chrom, number))
+
+    def _decode(self, chrom: str, first: int, end: int) -> list[Array]:
+        """Pages from `first`, up to `end` or to one that is cached."""
+        end = next((k for k in range(first + 1, end) if self._cached(chrom, k) is not None), end)
+        pages = cut_pages(*self._file.runs(chrom, first * PAGE, end * PAGE))
+        if self._cache is not None:
+            for number, page in enumerate(pages, first):
+                self._cache.put((self._key, chrom, number), page, page.nbytes + _ENTRY_COST)
+        return pages

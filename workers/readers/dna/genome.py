@@ -1,0 +1,160 @@
+"""Opening a genome as what its content says it is."""
+
+import contextlib
+import os
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+
+from hicserve._arrays import Array
+from hicserve.errors import FileChangedError, LimitError, UnreadableFileError
+from hicserve.workers.protocol.signatures import FASTA, GZIP, HEAD, TWO_BIT, unzip_head
+from hicserve.workers.readers.byte_source import ByteSource, Sidecar
+from hicserve.workers.readers.dna.bgzf import Bgzf, Blocks, find_blocks, read_gzi
+from hicserve.workers.readers.dna.fai import read_fai
+from hicserve.workers.readers.dna.fasta import scan_fasta
+from hicserve.workers.readers.dna.interface import Layout, Progress
+from hicserve.workers.readers.dna.two_bit import read_two_bit
+from hicserve.workers.readers.dna.unpacked import ADVICE, Unpacked
+
+# A smaller file is read whole in a moment, which is surer than any check of an index beside it.
+_WORTH_A_SIDECAR = 1 << 25
+_NO_GENOME = "the file is neither FASTA nor 2bit"
+
+
+@dataclass(frozen=True)
+class GenomeIndex:
+    """All that opening a genome found out. It can be pickled, for the same version of the file."""
+
+    format: str
+    size: int
+    blocks: Blocks | None
+    layout: Layout
+
+
+class Genome:
+    """An open genome.
+
+    Attributes
+    ----------
+    format
+        "fasta", "bgzip", "gzip" or "2bit".
+    chromsizes
+        In the file's order.
+    index
+        For `open_genome` in another process, which then scans nothing.
+    """
+
+    def __init__(self, content: ByteSource, index: GenomeIndex) -> None:
+        self._content = content
+        self.format = index.format
+        self.chromsizes = index.layout.chromsizes
+        self.index = index
+
+    def read(
+        self, chrom: str, start: int, end: int, table: Array, out: Array, reverse: bool = False
+    ) -> None:
+        """Write ``table[letter]`` for each base of a 0-based, half-open range of a chromosome.
+
+        `table` is uint8 ``(256,)`` and `out` uint8 ``(end - start,)``, fastest if contiguous.
+        `reverse` puts the last base first, and leaves the complement to `table`.
+        """
+        if not 0 <= start <= end <= self.chromsizes[chrom]:
+            raise ValueError(f"{chrom}:{start}-{end} is not inside its chromosome")
+        for array, size in ((table, 256), (out, end - start)):
+            if array.shape != (size,) or array.dtype != np.uint8:
+                raise ValueError(f"expected uint8 ({size},), not {array.dtype} {array.shape}")
+        if start == end:
+            return
+        target = out if out.flags.c_contiguous else np.empty(len(out), np.uint8)
+        # The copy suits the kernels even if the caller's table is read-only or strided.
+        self.index.layout.read(self._content, chrom, int(start), table.copy(), target, reverse)
+        if target is not out:
+            out[:] = target
+
+    def close(self) -> None:
+        self._content.close()
+
+
+def open_genome(
+    source: ByteSource,
+    sidecar: Sidecar,
+    index: GenomeIndex | None = None,
+    *,
+    cache_dir: str | os.PathLike[str] | None = None,
+    version: str | None = None,
+    progress: Progress = lambda: None,
+) -> Genome:
+    """Open a genome. It owns `source`, which is closed with it, or at once if opening fails.
+
+    Parameters
+    ----------
+    sidecar
+        Asked for ".fai" and ".gzi". One that does not match the file is ignored.
+    index
+        That of the same file, opened before.
+    cache_dir, version
+        For plain gzip alone: the folder for its unpacked copy, and a string that no other file, or
+        other state of this one, has.
+    progress
+        Called many times a second during long work. That includes a `Genome.read` that finds the
+        unpacked copy damaged, and makes it again.
+    """
+
+    def content_of(format: str, blocks: Blocks | None) -> ByteSource:
+        if blocks is not None:
+            return Bgzf(source, blocks)
+        if format != "gzip":
+            return source
+        if cache_dir is None or version is None:
+            raise LimitError(f"A plain gzip genome must be unpacked. Set a cache folder, {ADVICE}.")
+        unpacked = Unpacked(source, Path(cache_dir), version, progress)
+        on_failure.callback(unpacked.close)
+        return unpacked
+
+    def survey(format: str, blocks: Blocks | None = None) -> Genome:
+        content = content_of(format, blocks)
+        layout = _find_layout(content, sidecar, progress)
+        return Genome(content, GenomeIndex(format, source.size, blocks, layout))
+
+    def find() -> Genome:
+        if index is not None:
+            if index.size != source.size:
+                raise FileChangedError("The genome has changed since it was indexed.")
+            return Genome(content_of(index.format, index.blocks), index)
+        head = _head(source)
+        if not head.startswith(GZIP):
+            return survey("2bit" if head[:4] in TWO_BIT else "fasta")
+        inside = unzip_head(head)
+        if len(inside.strip()) > 4 and inside[:4] not in TWO_BIT and not FASTA.match(inside):
+            raise UnreadableFileError(_NO_GENOME)
+        if source.size >= _WORTH_A_SIDECAR and (gzi := sidecar(".gzi")) is not None:
+            with contextlib.closing(gzi), contextlib.suppress(UnreadableFileError):
+                return survey("bgzip", read_gzi(source, gzi, progress))
+        blocks = find_blocks(source, progress)
+        return survey("gzip" if blocks is None else "bgzip", blocks)
+
+    with contextlib.ExitStack() as on_failure:
+        on_failure.callback(source.close)
+        genome = find()
+        on_failure.pop_all()
+    return genome
+
+
+def _head(source: ByteSource) -> bytes:
+    if not source.size:
+        raise UnreadableFileError("the file is empty")
+    return bytes(source.read(0, min(HEAD, source.size)))
+
+
+def _find_layout(content: ByteSource, sidecar: Sidecar, progress: Progress) -> Layout:
+    head = _head(content)
+    if head[:4] in TWO_BIT:
+        return read_two_bit(content, progress)
+    if not FASTA.match(head):
+        raise UnreadableFileError(_NO_GENOME)
+    if content.size >= _WORTH_A_SIDECAR and (fai := sidecar(".fai")) is not None:
+        with contextlib.closing(fai), contextlib.suppress(UnreadableFileError):
+            return read_fai(content, fai, progress)
+    return scan_fasta(content, progress)
