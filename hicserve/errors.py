@@ -137,7 +137,7 @@ class LimitError(InvalidRequestError):
 
 
 class UnknownSampleError(HicserveError, FileNotFoundError, KeyError):
-    """The server has no sample of that name."""
+    """The server has no sample, genome or track of that name."""
 
     code = "unknown_sample"
     status = 404

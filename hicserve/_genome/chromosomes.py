@@ -8,9 +8,9 @@ from hicserve.errors import OutOfRangeError, UnknownChromosomeError
 
 
 def alias(name: str | int) -> str:
-    """What the spellings of one chromosome share: no ``chr``, no case, ``M`` as ``MT``."""
+    """What the spellings of one chromosome share: no ``chr``, no case, M and Mito as MT."""
     bare = str(name).strip().lower().removeprefix("chr")
-    return "mt" if bare == "m" else bare
+    return "mt" if bare in ("m", "mito") else bare
 
 
 class Chromosomes:

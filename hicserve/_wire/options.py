@@ -1,9 +1,10 @@
 """The options of a fetch, declared once for HTTP, Python and the command line."""
 
+import contextlib
 import functools
 import json
 import operator
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from typing import TYPE_CHECKING, Annotated, Any, Literal, Self, TypeAlias, TypedDict
 
 import numpy as np
@@ -37,6 +38,20 @@ Dtype: TypeAlias = Literal["float16", "float32", "float64", "int32", "int64"]
 _MOST_PRESETS = 32
 
 
+def name_dtype(value: Any) -> str:
+    if isinstance(value, type | np.dtype):
+        return np.dtype(value).name
+    return str(value).removeprefix("torch.")
+
+
+def unlike_weights(names: Collection[str]) -> list[str]:
+    """The warning for samples that took these columns from a list for ``balance``."""
+    if len(names) < 2:
+        return []
+    listed = ", ".join(sorted(names))
+    return [f"The samples are balanced by different columns ({listed}), whose scales may differ."]
+
+
 class Options(BaseModel):
     """How to read a window."""
 
@@ -45,8 +60,10 @@ class Options(BaseModel):
     resolution: BasePairs | None = Field(
         default=None, description="Bin size, like 4000 or '4kb'. Optional if there is only one."
     )
-    balance: bool | str = Field(
-        default=True, description="true for column 'weight', a column's name, or false for raw."
+    balance: bool | str | Annotated[list[str], Field(min_length=1, max_length=16)] = Field(
+        default=True,
+        description="true for column 'weight', a column's name, or false for raw. A list of "
+        "names means the first that a sample has.",
     )
     divisive_weights: bool | None = Field(
         default=None, description="Whether weights divide. Detected if left out."
@@ -68,14 +85,12 @@ class Options(BaseModel):
     @classmethod
     def _read_truth(cls, value: Any) -> Any:
         words = {"true": True, "false": False, "1": True, "0": False}
+        if isinstance(value, str) and value.startswith('["'):  # a list, in a query or a flag
+            with contextlib.suppress(ValueError, RecursionError):
+                return json.loads(value)
         return words.get(value.lower(), value) if isinstance(value, str) else value
 
-    @field_validator("dtype", mode="before")
-    @classmethod
-    def _name_dtype(cls, value: Any) -> Any:
-        if isinstance(value, type | np.dtype):
-            return np.dtype(value).name
-        return str(value).removeprefix("torch.")
+    _name_dtype = field_validator("dtype", mode="before")(name_dtype)
 
     @field_validator(
         "transform",
@@ -131,7 +146,7 @@ class OptionArguments(TypedDict, total=False):
     """`Options` as keyword arguments, for type checkers."""
 
     resolution: int | str | None
-    balance: bool | str
+    balance: bool | str | Sequence[str]
     divisive_weights: bool | None
     field: str
     dtype: Any

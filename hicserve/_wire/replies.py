@@ -46,6 +46,21 @@ class Manifest(BaseModel):
     inputs: dict[str, InputArray] = Field(
         default={}, description="The arrays that follow the matrices, in their order."
     )
+    metadata: dict[str, dict[str, str]] = Field(
+        default={}, description="Further columns of the sample sheet, by sample. Not in the header."
+    )
+
+
+class InputSummary(BaseModel):
+    """A genome or a track."""
+
+    name: str
+    format: str | None = None
+    chromosomes: int | None = None
+    length: int | None = Field(default=None, description="Of all chromosomes, in base pairs.")
+    metadata: dict[str, str] = {}
+    readable: bool = True
+    problems: list[str] = []
 
 
 class SampleSummary(BaseModel):

@@ -2,9 +2,10 @@
 
 from typing import Annotated, Literal, Self
 
-from pydantic import BaseModel, ConfigDict, Field, model_validator
+from pydantic import BaseModel, ConfigDict, Field, field_validator, model_validator
 
 from hicserve._genome.region_fields import RegionField, WindowField
+from hicserve._wire.inputs import AnyInput, BinSize, FloatDtype, check_input_names
 from hicserve._wire.options import BasePairs, Options
 from hicserve.errors import InvalidRequestError
 
@@ -51,6 +52,12 @@ class BatchRequest(Options):
     order: Literal["samples", "regions"] = Field(
         default="samples", description="Which of the two is the first axis."
     )
+    inputs: dict[str, AnyInput] | None = Field(
+        default=None, description="DNA, tracks and other views of the same windows, by name."
+    )
+    unrelated: bool = Field(
+        default=False, description="The items' samples need not share an assembly: do not warn."
+    )
     keys: Annotated[list[_Key], Field(fail_fast=True)] | None = Field(
         default=None,
         description="A random number for each region or item, from which the server draws what "
@@ -59,6 +66,8 @@ class BatchRequest(Options):
     dry_run: bool = Field(
         default=False, description="Check the request and give its manifest, reading no pixel."
     )
+
+    _named = field_validator("inputs")(check_input_names)
 
     @model_validator(mode="after")
     def _one_form(self) -> Self:
@@ -83,6 +92,32 @@ class PileupRequest(Options):
     over_expected: bool = Field(
         default=False, description="Divide each window by its chromosome's expected first."
     )
+
+
+class _StretchRequest(BaseModel):
+    model_config = ConfigDict(extra="forbid")
+
+    region: str = Field(description="0-based, half-open.")
+    strand: Literal["+", "-"] = Field(default="+", description="'-' runs from the end.")
+    edge: Literal["error", "pad"] = Field(
+        default="error", description="'pad' allows a region beyond the ends of its chromosome."
+    )
+
+
+class SequenceRequest(_StretchRequest):
+    """One region of a genome. On '-' it is the reverse complement, and padding is N."""
+
+    genome: str
+    format: Literal["text", "npy"] = Field(default="text", description="npy holds ASCII codes.")
+
+
+class TrackRequest(_StretchRequest):
+    """One region of a track."""
+
+    track: str
+    resolution: BinSize = Field(default=1, description="Each value is the mean of so many bases.")
+    missing: float = Field(default=0.0, description="What gaps count as; nan leaves them out.")
+    dtype: FloatDtype = "float32"
 
 
 class MaskRequest(BaseModel):
