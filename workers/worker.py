@@ -10,6 +10,7 @@ from hicserve._arrays import Array
 from hicserve._memory.lru import Lru
 from hicserve.errors import HicserveError, LimitError, WorkerError
 from hicserve.workers.handlers import handlers
+from hicserve.workers.inputs.handlers import input_handlers
 from hicserve.workers.mappings import Mappings
 from hicserve.workers.matrix.cache import BlockCache
 from hicserve.workers.matrix.cached import CachedMatrix
@@ -39,6 +40,7 @@ class Worker:
         self._matrices: Lru[Hashable, Matrix] = Lru(_KEPT_MATRICES)
         self._notes: dict[str, str] = {}
         self._handlers = handlers(self._files, self._open, mappings, settings.remote_timeout)
+        self._handlers |= input_handlers(self._files, mappings, self._cache)
 
     def answer(self, job: Job[Any]) -> Reply:
         """Run a job. Its result stands only if its files did not change meanwhile."""

@@ -15,7 +15,7 @@ class Lru(Generic[Key, Value]):
         self._budget = budget
         self._on_drop = on_drop
         self._entries: OrderedDict[Key, tuple[Value, int]] = OrderedDict()
-        self._spent = 0
+        self.spent = 0
 
     def get(self, key: Key) -> Value | None:
         entry = self._entries.get(key)
@@ -27,15 +27,15 @@ class Lru(Generic[Key, Value]):
     def put(self, key: Key, value: Value, cost: int = 1) -> Value:
         self.drop(key)
         self._entries[key] = (value, cost)
-        self._spent += cost
-        while self._spent > self._budget and len(self._entries) > 1:
+        self.spent += cost
+        while self.spent > self._budget and len(self._entries) > 1:
             self.drop(next(iter(self._entries)))
         return value
 
     def drop(self, key: Key) -> None:
         entry = self._entries.pop(key, None)
         if entry is not None:
-            self._spent -= entry[1]
+            self.spent -= entry[1]
             if self._on_drop is not None:
                 self._on_drop(entry[0])
 

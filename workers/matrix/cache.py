@@ -30,6 +30,7 @@ class BlockCache:
 
     def __init__(self, budget: int) -> None:
         self.budget = budget
+        self._reserved = 0
         self.hits = self.misses = self.decoded = 0
         self._size = 0
         self._full = False
@@ -40,7 +41,7 @@ class BlockCache:
 
     @property
     def counters(self) -> Counters:
-        return self.hits, self.misses, self.decoded, self._size
+        return self.hits, self.misses, self.decoded, self._size + self._reserved
 
     def tiles(self, key: str, number: int) -> dict[int, Tile]:
         """What the cache has of a block."""
@@ -77,10 +78,18 @@ class BlockCache:
         block.nbytes, block.used = nbytes, self._clock
         self._blocks[key, number] = block
         self.decoded += 1
-        while self._size > self.budget:
+        self._evict()
+        return block.tiles
+
+    def reserve(self, nbytes: int) -> None:
+        """Leave this much of the budget to the decoded pages of tracks."""
+        self._reserved = nbytes
+        self._evict()
+
+    def _evict(self) -> None:
+        while self._blocks and self._size + self._reserved > self.budget:
             self._size -= self._blocks.popitem(last=False)[1].nbytes
             self._full = True
-        return block.tiles
 
     def drop(self, prefix: str) -> None:
         """Forget the blocks of one version of a file."""

@@ -3,6 +3,8 @@
 import contextlib
 import os
 from collections.abc import Callable, Iterator
+from contextlib import AbstractContextManager
+from typing import Any, TypeVar
 
 from hicserve._limits import descriptor_share
 from hicserve._memory.lru import Lru
@@ -11,6 +13,8 @@ from hicserve.workers.protocol.files import FileVersion, is_remote
 from hicserve.workers.readers.failures import NO_DESCRIPTORS, error_number, may_pass
 from hicserve.workers.readers.formats import open_file
 from hicserve.workers.readers.interface import ContactFile, Pixels, ReaderSettings
+
+Opened = TypeVar("Opened")
 
 _OPEN_LEVELS = 256
 
@@ -22,9 +26,7 @@ class OpenFiles:
         self._settings = settings
         self._on_change = on_change
         # Keyed by identity: HDF5 would answer a second open of one file from the first's cache.
-        self._files: Lru[str, tuple[FileVersion, ContactFile]] = Lru(
-            descriptor_share(64), self._close
-        )
+        self._files: Lru[str, tuple[FileVersion, Any]] = Lru(descriptor_share(64), self._close)
         self._levels: Lru[tuple[str, str], Pixels] = Lru(_OPEN_LEVELS)
         self._in_use: dict[FileVersion, str] = {}
         self._read: set[FileVersion] = set()
@@ -42,7 +44,7 @@ class OpenFiles:
             self._retire(version)
         if changed:
             raise FileChangedError(
-                f"The file of sample {used[changed[0]]!r} is changing. Try again when it rests."
+                f"The file of {used[changed[0]]!r} is changing. Try again when it rests."
             )
 
     def close_changed(self) -> None:
@@ -51,10 +53,15 @@ class OpenFiles:
             if not _is_current(version):
                 self._retire(version)
 
+    def reading(self, sample: str, version: FileVersion) -> AbstractContextManager[ContactFile]:
+        return self.using("Sample", sample, version, lambda: open_file(version, self._settings))
+
     @contextlib.contextmanager
-    def reading(self, sample: str, version: FileVersion) -> Iterator[ContactFile]:
+    def using(
+        self, kind: str, name: str, version: FileVersion, open_it: Callable[[], Opened]
+    ) -> Iterator[Opened]:
         """An open file. What its libraries raise becomes a typed error."""
-        self.use(sample, version)
+        self.use(name, version)
         self._read.add(version)
         try:
             entry = self._files.get(version.identity)
@@ -66,16 +73,15 @@ class OpenFiles:
                 for _, (other, _) in self._files.items():
                     if other.location == version.location and not _is_current(other):
                         self._retire(other)
-                opened = open_file(version, self._settings)
-                entry = self._files.put(version.identity, (version, opened))
+                entry = self._files.put(version.identity, (version, open_it()))
             yield entry[1]
         except MemoryError:
             raise
         except Exception as error:
             if isinstance(error, HicserveError) and not isinstance(error, UnreadableFileError):
                 self._files.drop(version.identity)
-                raise type(error)(f"Sample {sample!r}: {error}") from None
-            fault = f"Sample {sample!r} cannot be read: {str(error).rstrip('.')}."
+                raise type(error)(f"{kind} {name!r}: {error}") from None
+            fault = f"{kind} {name!r} cannot be read: {str(error).rstrip('.')}."
             if not may_pass(error):
                 raise UnreadableFileError(f"{fault} Restore the file or write it again.") from None
             self._files.drop(version.identity)  # a stale handle would fail for ever
@@ -96,7 +102,7 @@ class OpenFiles:
         self._files.drop(version.identity)
         self._on_change(version.key)
 
-    def _close(self, entry: tuple[FileVersion, ContactFile]) -> None:
+    def _close(self, entry: tuple[FileVersion, Any]) -> None:
         version, file = entry
         for name, _ in self._levels.items():
             if name[0] == version.key:

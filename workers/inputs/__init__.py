@@ -1,0 +1,1 @@
+"""DNA and tracks, written beside the maps."""

@@ -1,0 +1,66 @@
+"""The jobs on genomes and tracks."""
+
+from dataclasses import dataclass
+from typing import NamedTuple
+
+from hicserve._wire.inputs import TrackStep
+from hicserve.workers.protocol.files import FileVersion
+from hicserve.workers.protocol.jobs import FileJob, Job
+
+
+@dataclass(frozen=True)
+class InputDescription:
+    """What opening a genome or a track found out."""
+
+    format: str
+    chromsizes: dict[str, int]
+    index: bytes  # of a genome, for the other workers, which then scan nothing
+
+
+class DescribeGenome(FileJob[InputDescription]):
+    """It may scan the whole file."""
+
+
+class DescribeTrack(FileJob[InputDescription]):
+    """A bigWig's chromosomes."""
+
+
+class Stretch(NamedTuple):
+    """Bases of one file from `start`, which may overhang their chromosome."""
+
+    name: str
+    file: FileVersion
+    chrom: str
+    start: int
+    reverse: bool
+
+
+@dataclass
+class FillInputs(Job[None]):
+    """Write items into a segment. Each is a stretch of one or more files, and a byte offset."""
+
+    segment: int
+    items: list[tuple[list[Stretch], int]]
+    length: int  # of an item, in bases or bins
+    dtype: str
+    channels_last: bool
+
+    @property
+    def subject(self) -> str:
+        return self.items[0][0][0].name
+
+
+@dataclass
+class FillDNA(FillInputs):
+    # By the identity of their file. An index that the worker was sent before is left out.
+    indexes: dict[str, bytes]
+    channels: str | None  # None gives the letters themselves
+    one_hot: bool
+    unknown: float
+
+
+@dataclass
+class FillTracks(FillInputs):
+    resolution: int
+    missing: float
+    steps: list[TrackStep]
