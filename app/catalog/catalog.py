@@ -39,7 +39,7 @@ class Catalog:
         self._scanner = scanner
         self._pool = pool
         self._patience = patience
-        self._listing = Listing()
+        self._listing = Listing(inputs={"genome": Listing(), "track": Listing()})
         self._scanned = float("-inf")
         self._interval = _RESCAN
         self._scan: asyncio.Task[None] | None = None
@@ -50,6 +50,10 @@ class Catalog:
     async def entries(self) -> list[Entry]:
         await self._refresh(self._interval / 4)
         return self._listing.entries
+
+    async def listing(self, fresh: bool) -> Listing:
+        await self._refresh(self._interval / 4 if fresh else 2 * self._interval)
+        return self._listing
 
     async def sample(self, name: str) -> Sample:
         return (await self.samples([name]))[name]
@@ -67,7 +71,8 @@ class Catalog:
     async def sources(self, names: Iterable[str], options: Options) -> dict[str, Source]:
         """Each named sample at the options' resolution, weight and field."""
         samples = await self.samples(names)
-        key = (options.resolution, options.balance, options.divisive_weights, options.field)
+        balance = tuple(options.balance) if isinstance(options.balance, list) else options.balance
+        key = (options.resolution, balance, options.divisive_weights, options.field)
         new = [sample for sample in samples.values() if key not in sample.sources]
         if new:
             levels = [(sample, sample.level(options.resolution)) for sample in new]

@@ -1,5 +1,6 @@
 """Finding the files to serve, and naming them. It polls, so it works on any file system."""
 
+import contextlib
 import errno
 import logging
 import os
@@ -11,16 +12,13 @@ from dataclasses import dataclass, field
 from pathlib import Path, PurePosixPath
 from urllib.parse import unquote, urlsplit
 
+from hicserve.app.catalog.kinds import kind_by_content, kind_by_name
 from hicserve.app.catalog.sheet import SheetRow, read_sheet
 from hicserve.errors import StartupError, TableError
 from hicserve.workers.protocol.files import FileVersion, is_remote
-from hicserve.workers.protocol.signatures import sniff
 
 logger = logging.getLogger("hicserve")
 
-# These are listed even when unreadable. Any other file is listed if its content says so.
-_CONTACT_SUFFIXES = (".cool", ".mcool", ".scool", ".hic")
-_PACKED_SUFFIXES = tuple(f"{suffix}.gz" for suffix in _CONTACT_SUFFIXES)
 _UNFINISHED_SUFFIXES = (".partial", ".part", ".tmp", ".crdownload", "~")
 # Any other error says nothing of what a folder holds.
 _NO_FOLDER = (errno.ENOENT, errno.ENOTDIR, errno.ELOOP, errno.EACCES)
@@ -36,6 +34,7 @@ class Entry:
     folder: str = ""  # tells it from a namesake below another path
     metadata: dict[str, str] = field(default_factory=dict)
     name: str = ""  # the first of `names` that is its alone
+    kind: str = "map"  # or "genome", or "track"
 
     def name_of(self, member: str) -> str:
         """The sample name of a cell or group in the file; "" is the file's own sample."""
@@ -47,6 +46,7 @@ class Listing:
     entries: list[Entry] = field(default_factory=list)
     by_name: dict[str, list[Entry]] = field(default_factory=dict)
     versions: dict[str, FileVersion] = field(default_factory=dict)  # of local files that exist
+    inputs: dict[str, "Listing"] = field(default_factory=dict)  # the genomes, and the tracks
 
 
 def normal(name: str) -> str:
@@ -61,7 +61,7 @@ class Scanner:
         self._paths = [path for path in paths if not _is_sheet(path)]
         self._sheets = [Path(path) for path in paths if _is_sheet(path)]
         self._sheets += [sheet] if sheet else []
-        self._sniffed: dict[FileVersion, bool] = {}
+        self._sniffed: dict[FileVersion, str] = {}
         self._complaint = ""
         # The names in each folder, as this scan and the one before found them.
         self._listed: dict[str, list[str]] = {}
@@ -90,26 +90,44 @@ class Scanner:
             if not is_remote(location) and self._is_folder(location):
                 entries = list(self._walk(location, listing.versions, sniffed))
             else:
-                entries = [_single(location, group)]
+                entries = [_single(location, group, self._kind(location, sniffed))]
             for entry in entries:
                 found.setdefault((entry.location, entry.group), entry)
-        named = [
-            Entry(*_split_uri(uri), [normal(name)], "", data) for name, uri, data in self._rows
-        ]
+        named = []
+        for name, uri, metadata in self._rows:
+            location, group = _split_uri(uri)
+            kind = self._kind(location, sniffed)
+            named.append(Entry(location, group, [normal(name)], "", metadata, kind=kind))
         for entry in named:
             found.pop((entry.location, entry.group), None)
-        listing.entries = [*named, *found.values()]
-        for entry in listing.entries:
+        entries = [*named, *found.values()]
+        for entry in entries:
             if entry.location not in listing.versions and not is_remote(entry.location):
                 try:
                     listing.versions[entry.location] = FileVersion.of_path(entry.location)
                 except OSError:
                     continue
-        _assign_names(listing)
+        listing.inputs = {"genome": Listing(), "track": Listing()}
+        for kind, own in {"map": listing, **listing.inputs}.items():
+            own.entries = [entry for entry in entries if entry.kind == kind]
+            _assign_names(own)
         return listing
 
     def _read_sheets(self) -> list[SheetRow]:
         return [row for sheet in self._sheets for row in read_sheet(sheet)]
+
+    def _kind(self, location: str, sniffed: dict[FileVersion, str]) -> str:
+        """Of a file that was asked for by name, and so is listed whatever it is."""
+        kind = kind_by_name(location.partition("?")[0] if is_remote(location) else location)
+        if not kind and os.path.isfile(location):
+            with contextlib.suppress(OSError):
+                kind = self._sniff(FileVersion.of_path(location), sniffed)
+        return kind or "map"
+
+    def _sniff(self, version: FileVersion, sniffed: dict[FileVersion, str]) -> str:
+        known = sniffed.get(version)
+        self._sniffed[version] = kind_by_content(version.location) if known is None else known
+        return self._sniffed[version]
 
     def _is_folder(self, path: str) -> bool:
         try:
@@ -129,7 +147,7 @@ class Scanner:
         return self._listed[folder]
 
     def _walk(
-        self, root: str, versions: dict[str, FileVersion], sniffed: dict[FileVersion, bool]
+        self, root: str, versions: dict[str, FileVersion], sniffed: dict[FileVersion, str]
     ) -> Iterator[Entry]:
         pending = [("", frozenset({os.path.realpath(root)}))]
         while pending:
@@ -138,7 +156,7 @@ class Scanner:
                 path = os.path.join(root, prefix + name)
                 if name.startswith(".") or name.endswith(_UNFINISHED_SUFFIXES):
                     continue
-                wanted = name.lower().endswith(_CONTACT_SUFFIXES + _PACKED_SUFFIXES)
+                kind = kind_by_name(name)
                 try:
                     status = os.stat(path)
                     if stat.S_ISDIR(status.st_mode):
@@ -150,27 +168,20 @@ class Scanner:
                     if not stat.S_ISREG(status.st_mode):
                         continue
                     version = FileVersion.of_status(path, status)
-                    if not wanted:
-                        known = sniffed.get(version)
-                        wanted = self._sniffed[version] = _is_map(path) if known is None else known
-                    if wanted:
+                    if kind := kind or self._sniff(version, sniffed):
                         versions[path] = version
                 except OSError:
                     # A broken link is listed, with its reason.
                     if self._is_folder(path):
                         pending.append((f"{prefix}{name}/", above))
                         continue
-                if wanted:
-                    yield Entry(path, "/", _names(prefix + name), normal(os.path.basename(root)))
+                if kind:
+                    folder = normal(os.path.basename(root))
+                    yield Entry(path, "/", _names(prefix + name, kind), folder, kind=kind)
 
 
 def _is_sheet(path: str) -> bool:
     return path.lower().endswith((".tsv", ".csv")) and not is_remote(path)
-
-
-def _is_map(path: str) -> bool:
-    with open(path, "rb") as file:
-        return sniff(file) in ("hdf5", "hic")
 
 
 def _split_uri(uri: str) -> tuple[str, str]:
@@ -182,21 +193,23 @@ def _split_uri(uri: str) -> tuple[str, str]:
     return location, "/" + group.strip("/")
 
 
-def _names(relative: str) -> list[str]:
+def _names(relative: str, kind: str) -> list[str]:
     full = normal(relative)
-    return [full.removesuffix(PurePosixPath(full).suffix), full]
+    unzipped = full[:-3] if kind != "map" and full.lower().endswith(".gz") else full
+    short = unzipped.removesuffix(PurePosixPath(unzipped).suffix)
+    return [short, full] if unzipped == full else [short, unzipped, full]
 
 
-def _single(location: str, group: str) -> Entry:
+def _single(location: str, group: str, kind: str) -> Entry:
     path = (
         PurePosixPath(unquote(urlsplit(location).path)) if is_remote(location) else Path(location)
     )
-    short, full = _names(path.name)
+    names = _names(path.name, kind)
     if group.startswith("/cells/"):
-        short, full = (f"{name}/{group.removeprefix('/cells/')}" for name in (short, full))
+        names = [f"{name}/{group.removeprefix('/cells/')}" for name in names]
     elif group != "/":
-        full = f"{full}::{group}"
-    return Entry(location, group, [short, full], normal(path.parent.name))
+        names[-1] += f"::{group}"
+    return Entry(location, group, names, normal(path.parent.name), kind=kind)
 
 
 def _assign_names(listing: Listing) -> None:

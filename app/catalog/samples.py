@@ -118,8 +118,15 @@ class Sample:
         raise ResolutionError(f"Sample {self.name!r} {fault}")
 
     def view(
-        self, level: Level, balance: bool | str, divisive: bool | None = None, field: str = "count"
+        self,
+        level: Level,
+        balance: bool | str | tuple[str, ...],
+        divisive: bool | None = None,
+        field: str = "count",
     ) -> View:
+        if isinstance(balance, tuple):
+            present = (name for name in balance if name in level.weights)
+            balance = next(present, " or ".join(balance))
         weight = balance if isinstance(balance, str) else "weight" if balance else None
         if weight is not None and weight not in level.weights:
             raise WeightError(
@@ -178,11 +185,17 @@ class Source:
             "divisive_weights": None if view.weight is None else view.divisive,
             "version": _digest(view.file.content),
         }
-        # Its entry in a manifest's origins. A mount changes a file's device, and signing changes
-        # a URL's query, so those are left out.
-        place = view.file.identity.partition(":")[2].partition("?")[0]
-        stamp = f"{place}|{view.file.changed_ns}"
-        self.origin = (sample.name, level.group, _digest(socket.gethostname()), _digest(stamp))
+        self.origin = origin_of(sample.name, view.file, level.group)
+
+
+def origin_of(name: str, file: FileVersion, group: str | None = None) -> tuple[str, ...]:
+    """An entry in a manifest's origins. A file without groups has its version in their place.
+
+    A mount changes a file's device, and signing changes a URL's query, so those are left out.
+    """
+    place = file.identity.partition(":")[2].partition("?")[0]
+    stamp = _digest(f"{place}|{file.changed_ns}")
+    return name, group or _digest(file.content), _digest(socket.gethostname()), stamp
 
 
 def _digest(text: str) -> str:

@@ -10,12 +10,15 @@ from typing import NamedTuple
 from hicserve._messages import quote
 from hicserve._tables.cells import Grammar, read_header, read_table, split_line
 from hicserve._tables.text import Text, read_text
+from hicserve.app.catalog.kinds import kind_by_name
 from hicserve.errors import TableError
 from hicserve.workers.protocol.files import is_remote
 
 logger = logging.getLogger("hicserve")
 
-_MAP = re.compile(r"\S+\.([ms]?cool|hic|h5|hdf5)(::\S+)?", re.IGNORECASE)
+_MAP = re.compile(
+    r"\S+\.([ms]?cool|hic|h5|hdf5|bw|bigwig|2bit|fa|fasta|fna)(\.gz)?(::\S+)?", re.IGNORECASE
+)
 _SHEET = Grammar("#", is_row=lambda cells: len(cells) > 1 and any(map(_MAP.fullmatch, cells)))
 
 
@@ -37,7 +40,7 @@ def read_sheet(path: Path) -> list[SheetRow]:
         raise TableError(f"{path}, line {top + 1} repeats 'name' or 'path'. Rename one column.")
     table = read_table(text, first, delimiter, _SHEET)
     table.refuse_cells_beyond(len(keys), delimiter)
-    rows: dict[str, SheetRow] = {}
+    rows: dict[tuple[str, str], SheetRow] = {}
     for index, cells in enumerate(table.rows()):
         place = table.place(index)
         if cells == header:
@@ -47,11 +50,12 @@ def read_sheet(path: Path) -> list[SheetRow]:
         if not name or not uri:
             line = text.lines[table.numbers[index] - 1]
             raise TableError(f"{place} needs both a name and a path: {quote(line)}.")
-        if name in rows:
+        key = (kind_by_name(uri) or "map", name)  # each kind has names of its own
+        if key in rows:
             raise TableError(f"{place} repeats the name {quote(name)}. Rename one.")
         if not is_remote(uri):
             uri = os.path.join(path.parent, os.path.expanduser(uri))
-        rows[name] = SheetRow(name, uri, values)
+        rows[key] = SheetRow(name, uri, values)
     return list(rows.values())
 
 

@@ -1,0 +1,90 @@
+"""The served genomes and tracks. Each kind has names of its own."""
+
+import weakref
+from collections.abc import Iterable
+
+from hicserve._genome.chromosomes import Chromosomes
+from hicserve._messages import choices, quote
+from hicserve._wire.replies import InputSummary
+from hicserve.app.catalog.catalog import Catalog
+from hicserve.app.catalog.discovery import Entry, normal
+from hicserve.app.catalog.samples import origin_of
+from hicserve.app.dispatch.tasks import gather
+from hicserve.errors import (
+    AmbiguousSampleError,
+    HicserveError,
+    UnknownSampleError,
+    UnreadableFileError,
+)
+from hicserve.workers.protocol.files import FileVersion, is_remote
+from hicserve.workers.protocol.inputs import DescribeGenome, DescribeTrack, InputDescription
+
+
+class InputFile:
+    """One version of a genome or a track."""
+
+    def __init__(self, kind: str, name: str, version: FileVersion, found: InputDescription) -> None:
+        self.kind = kind
+        self.name = name
+        self.version = version
+        self.format = found.format
+        self.chromosomes = Chromosomes(found.chromsizes)
+        self.index = found.index
+        self.origin = origin_of(str(self), version)
+        # How its lengths compare with those of each bin table that it was read beside.
+        self.mismatches: weakref.WeakKeyDictionary[object, str] = weakref.WeakKeyDictionary()
+
+    def __str__(self) -> str:
+        return f"{self.kind} {self.name!r}"
+
+
+async def find_inputs(catalog: Catalog, kind: str, names: Iterable[str]) -> dict[str, InputFile]:
+    """`kind` is "genome" or "track"."""
+    entries = {name: await _find(catalog, kind, name) for name in names}
+    if len(entries) == 1:
+        return {name: await _open(catalog, entry) for name, entry in entries.items()}
+    opened = await gather(_open(catalog, entry) for entry in entries.values())
+    return dict(zip(entries, opened, strict=True))
+
+
+async def list_inputs(catalog: Catalog, kind: str, brief: bool) -> list[InputSummary]:
+    """A `brief` listing opens no file, which for a genome may mean a scan."""
+
+    async def summarise(entry: Entry) -> InputSummary:
+        summary = InputSummary(name=entry.name, metadata=entry.metadata)
+        try:
+            if not brief:
+                file = await catalog.retry_on_change(lambda: _open(catalog, entry))
+                summary.format, summary.chromosomes = file.format, len(file.chromosomes.names)
+                summary.length = sum(file.chromosomes.lengths)
+        except HicserveError as error:
+            summary.readable, summary.problems = False, [str(error)]
+        return summary
+
+    return await gather(map(summarise, (await catalog.listing(fresh=True)).inputs[kind].entries))
+
+
+async def _find(catalog: Catalog, kind: str, name: str) -> Entry:
+    for fresh in (False, True):
+        listing = (await catalog.listing(fresh)).inputs[kind]
+        entries = listing.by_name.get(normal(name[:4096]), [])
+        if len(entries) > 1:
+            names = [entry.name for entry in entries]
+            raise AmbiguousSampleError(f"Several {kind}s are named {name!r}. {choices(names)}")
+        if entries:
+            return entries[0]
+    names = [entry.name for entry in listing.entries]
+    raise UnknownSampleError(f"No {kind} {quote(name)}. {choices(names, name)}")
+
+
+async def _open(catalog: Catalog, entry: Entry) -> InputFile:
+    if is_remote(entry.location):
+        raise UnreadableFileError(f"The {entry.kind} {entry.name!r} must be local. Download it.")
+    known = await catalog.file(entry)
+
+    async def describe() -> InputFile:
+        job = DescribeGenome if entry.kind == "genome" else DescribeTrack
+        found = await known.pool.run_one(job(entry.name, known.version, "/"))
+        return InputFile(entry.kind, entry.name, known.version, found)
+
+    return await known.memo.get((entry.kind, entry.name), describe)
