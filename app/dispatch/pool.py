@@ -22,6 +22,7 @@ from hicserve.errors import (
     UnavailableError,
     WorkerError,
 )
+from hicserve.workers.protocol.inputs import FillInputs
 from hicserve.workers.protocol.jobs import (
     NO_COUNTS,
     Counters,
@@ -176,7 +177,7 @@ class Pool:
     def _attach(self, process: WorkerProcess, queued: QueuedJob) -> bool:
         """Give a worker the segment that a job writes into, or else fail the job."""
         try:
-            if isinstance(queued.job, Fill):
+            if isinstance(queued.job, Fill | FillInputs):
                 if queued.job.segment not in self._segments:
                     raise OSError("it was released")
                 process.attach(self._segments[queued.job.segment])

@@ -6,11 +6,13 @@ import multiprocessing
 import os
 import socket
 from collections.abc import Callable
+from dataclasses import replace
 
 from hicserve._limits import descriptor_share
 from hicserve._memory.lru import Lru
 from hicserve.app.launch_folder import leave_if_deleted
 from hicserve.workers.protocol import channel
+from hicserve.workers.protocol.inputs import FillDNA
 from hicserve.workers.protocol.jobs import Forget, Progress, Reply, SegmentRef
 from hicserve.workers.protocol.startup import WorkerSettings, run_worker
 
@@ -48,6 +50,7 @@ class WorkerProcess:
         self.pid = self._process.pid
         self._transport: asyncio.Transport | None = None
         self._mapped: Lru[int, Forget] = Lru(descriptor_share(1024), self.send)
+        self._indexes: dict[str, bytes] = {}
         self.closed = asyncio.Event()
 
     async def listen(self, on_reply: Callable[[Reply | Progress], None]) -> None:
@@ -56,6 +59,10 @@ class WorkerProcess:
         )
 
     def send(self, message: object) -> None:
+        if type(message) is FillDNA:  # a genome's index can be large, so a worker gets it once
+            new = {k: v for k, v in message.indexes.items() if self._indexes.get(k) is not v}
+            self._indexes |= new
+            message = replace(message, indexes=new)
         if self._transport is not None and not self._transport.is_closing():
             self._transport.write(channel.encode(message))
 

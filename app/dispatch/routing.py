@@ -7,7 +7,8 @@ the cache off, any free worker will do.
 import functools
 import itertools
 import pickle
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from typing import TypeAlias
 
 import numpy as np
 
@@ -29,17 +30,27 @@ _MOST_JOBS_IN_ONE = 4
 _UNCUT = 1 << 40
 _KEPT_VIEWS = 1 << 14
 
+# How a view's rows are dealt, whether it is mirrored, and its pickle.
+_Prepared: TypeAlias = tuple[tuple[int, int, bool], bytes]
+
 
 class Router:
     def __init__(self, workers: int, cached: bool) -> None:
         self._workers = workers
         self._cached = cached
-        self._prepare_plain = functools.lru_cache(_KEPT_VIEWS)(self._prepare)
+        # A view with steps holds arrays, and so cannot be a key.
+        self._prepare_plain: Callable[..., _Prepared] = functools.lru_cache(_KEPT_VIEWS)(
+            self._prepare
+        )
 
     def owner(self, view: View, row: int) -> int | None:
         """The worker that keeps this stored row."""
         span, shift = deal(view, self._workers)
         return (shift + row // span) % self._workers if self._cached else None
+
+    def keeper(self, number: int) -> int | None:
+        """The worker that keeps anything else with this number."""
+        return number % self._workers if self._cached else None
 
     def home(self, view: View, window: Window) -> int | None:
         """The worker for a window that must be in one place."""
@@ -58,7 +69,9 @@ class Router:
 
         All views have the same steps, and without steps all windows have one shape.
         """
-        prepare = self._prepare if views[0].steps else self._prepare_plain
+        prepare: Callable[[View], _Prepared] = (
+            self._prepare if views[0].steps else self._prepare_plain
+        )
         deals, packed = zip(*[prepare(view) for view in views], strict=True)
         if self._is_for_all(views[0], windows):
             whole = (dict(enumerate(packed)), view_of.tolist(), [*offsets], windows.table.tobytes())
@@ -120,7 +133,7 @@ class Router:
                     start, spent = number + 1, 0
             yield worker, start, end
 
-    def _prepare(self, view: View) -> tuple[tuple[int, int, bool], bytes]:
+    def _prepare(self, view: View) -> _Prepared:
         return (*deal(view, self._workers), view.symmetric), pickle.dumps(view)
 
 

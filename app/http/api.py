@@ -23,10 +23,11 @@ from hicserve.app.dispatch.pool import Pool
 from hicserve.app.http import openapi
 from hicserve.app.http.access import Access
 from hicserve.app.http.admission import Admission
+from hicserve.app.http.array_replies import ArrayReplies
 from hicserve.app.http.metrics import Metrics
 from hicserve.app.http.replies import problem, problem_for
 from hicserve.app.http.request_log import RequestLog
-from hicserve.app.http.routes import higlass, matrices, operations, samples
+from hicserve.app.http.routes import higlass, inputs, matrices, operations, samples
 from hicserve.app.settings import Settings
 from hicserve.errors import InvalidRequestError
 
@@ -48,9 +49,11 @@ def create_app(
         redoc_url=None,
         redirect_slashes=False,
     )
-    busiest = matrices.routes(catalog, pool, segments, buffers, queued, settings)
+    arrays = ArrayReplies(pool, segments, buffers)
+    busiest = matrices.routes(catalog, pool, arrays, buffers, queued, settings)
     api.include_router(busiest)
     api.include_router(samples.routes(catalog, settings))
+    api.include_router(inputs.routes(catalog, arrays, settings))
     api.include_router(higlass.routes(catalog, pool, buffers, settings))
     api.include_router(operations.routes(pool, segments, metrics))
     api.mount("/static", StaticFiles(directory=Path(__file__).with_name("static")))

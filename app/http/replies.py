@@ -21,6 +21,7 @@ PROBLEM = "application/problem+json"
 NPY = "application/x-npy"
 # Proxies refuse large headers.
 _MANIFEST_HEADER_BYTES = 3000
+_NOT_IN_HEADER = ("origins", "metadata")
 
 
 def problem(status: int, code: str, detail: str, headers: dict[str, str] | None = None) -> Response:
@@ -70,7 +71,7 @@ def manifest_alone(manifest: dict[str, Any], status: int) -> Response:
 
 def _header(manifest: dict[str, Any]) -> str:
     """The manifest as ASCII JSON, with its lists cut short if it is too long."""
-    manifest = {name: value for name, value in manifest.items() if name != "origins"}
+    manifest = {name: value for name, value in manifest.items() if name not in _NOT_IN_HEADER}
     longest = max(len(manifest[name]) for name in ("samples", "windows", "warnings"))
     keep = min(longest, 64)
     while True:

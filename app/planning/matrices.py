@@ -9,7 +9,7 @@ import numpy as np
 from hicserve._arrays import Ints
 from hicserve._genome.bins import Bins
 from hicserve._genome.regions import WindowQuery
-from hicserve._wire.options import Options
+from hicserve._wire.options import Options, unlike_weights
 from hicserve._wire.requests import BatchRequest, MatrixRequest
 from hicserve.app.catalog.samples import Source
 from hicserve.app.planning.agreement import check_aligned, disagreements
@@ -73,7 +73,10 @@ def plan_batch(request: BatchRequest, named: dict[str, Source], limits: Limits) 
     )
     check_size(limits, [output])
     readings = {name: source.reading for name, source in named.items()}
-    return Plan(output, readings, used, list(disagreements(sources)))
+    warnings = [] if request.unrelated and request.items else list(disagreements(sources))
+    if isinstance(request.balance, list):
+        warnings += unlike_weights({source.view.weight or "" for source in sources})
+    return Plan(output, readings, used, warnings)
 
 
 def _grid(

@@ -137,17 +137,23 @@ class MatrixOutput(Output):
 
 @dataclass(frozen=True)
 class Plan:
-    """The matrices that were asked for, and any further arrays."""
+    """The array that was asked for, and any further ones."""
 
-    matrices: MatrixOutput
+    main: Output
     readings: dict[str, dict[str, Any]]
     coordinates: list[Coordinates]
     warnings: list[str]
     further: tuple[Output, ...] = ()
+    origins: tuple[tuple[str, ...], ...] = ()  # of genomes and tracks
+
+    @property
+    def matrices(self) -> MatrixOutput:
+        assert isinstance(self.main, MatrixOutput)
+        return self.main
 
     @property
     def outputs(self) -> tuple[Output, ...]:
-        return self.matrices, *self.further
+        return self.main, *self.further
 
     @property
     def offsets(self) -> list[int]:
@@ -164,14 +170,20 @@ class Plan:
     def manifest(self, notes: Lru[str, str]) -> dict[str, Any]:
         """The fields of a `Manifest`. `notes` are what workers have noticed so far."""
         noticed = (text for output in self.outputs for text in output.warnings(notes))
+        sources = self.main.sources if isinstance(self.main, MatrixOutput) else ()
         manifest = {
-            "shape": self.matrices.shape,
-            "dtype": self.matrices.dtype,
+            "shape": self.main.shape,
+            "dtype": self.main.dtype,
             "samples": self.readings,
-            "origins": [source.origin for source in self.matrices.sources],
+            "origins": [*[source.origin for source in sources], *self.origins],
             "windows": self.coordinates,
             "warnings": list(dict.fromkeys((*self.warnings, *noticed))),
         }
+        rows = zip(self.readings, sources, strict=True)
+        if metadata := {
+            name: row for name, source in rows if (row := source.sample.entry.metadata)
+        }:
+            manifest["metadata"] = metadata
         if self.further:
             manifest["inputs"] = {
                 output.name: {"shape": output.shape, "dtype": output.dtype, "offset": offset}

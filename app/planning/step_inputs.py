@@ -30,7 +30,7 @@ async def add_step_inputs(plan: Plan, store: ExpectedStore) -> Plan:
     if not any(isinstance(output, MatrixOutput) and output.steps for output in plan.outputs):
         return plan
     further = [await _add(o, store) if isinstance(o, MatrixOutput) else o for o in plan.further]
-    return replace(plan, matrices=await _add(plan.matrices, store), further=tuple(further))
+    return replace(plan, main=await _add(plan.matrices, store), further=tuple(further))
 
 
 async def _add(output: MatrixOutput, store: ExpectedStore) -> MatrixOutput:

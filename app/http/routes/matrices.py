@@ -1,27 +1,27 @@
 """Matrices: one, a batch, or a pile-up. Each route reads parse, look up, plan, deliver."""
 
+from functools import partial
 from typing import Any
 
 from fastapi import APIRouter, Request, Response
 from pydantic_core import to_json
 
-from hicserve._wire.headers import SEGMENT, SHARE_FROM
 from hicserve._wire.replies import Manifest
 from hicserve._wire.requests import BatchRequest, MatrixRequest, PileupRequest
 from hicserve.app.catalog.catalog import Catalog
-from hicserve.app.delivery.arrays import Body, stream, write_into
+from hicserve.app.delivery.arrays import Body
 from hicserve.app.delivery.encoded import encode
 from hicserve.app.delivery.pileups import pile_up
-from hicserve.app.delivery.segment_socket import SegmentSocket
 from hicserve.app.delivery.stream_buffers import StreamBuffers
 from hicserve.app.dispatch.budgets import Budget
 from hicserve.app.dispatch.pool import Pool
 from hicserve.app.dispatch.tasks import off_loop
 from hicserve.app.http import openapi, replies
+from hicserve.app.http.array_replies import ArrayReplies
 from hicserve.app.http.parsing import parse_body, parse_query
 from hicserve.app.http.replies import NPY
 from hicserve.app.http.request_state import RequestState, state_of
-from hicserve.app.planning.expected import ExpectedStore
+from hicserve.app.planning.inputs import add_inputs, look_up_inputs
 from hicserve.app.planning.limits import Limits, check_counts
 from hicserve.app.planning.matrices import plan_batch, plan_matrix
 from hicserve.app.planning.pileups import plan_pileup
@@ -70,13 +70,12 @@ _PILEUP_SPEC: dict[str, Any] = {
 def routes(
     catalog: Catalog,
     pool: Pool,
-    segments: SegmentSocket,
+    arrays: ArrayReplies,
     buffers: StreamBuffers,
     queued: Budget,
     limits: Limits,
 ) -> APIRouter:
     router = APIRouter(tags=["matrices"], default_response_class=Response)
-    expected = ExpectedStore(pool)
 
     @router.get("/v1/matrix", **_MATRIX_SPEC)
     async def matrix(request: Request) -> Response:
@@ -89,8 +88,8 @@ def routes(
             (source,) = (await catalog.sources([query.sample], query)).values()
             plan = plan_matrix(query, source, limits)
             if query.format == "npy":
-                return await deliver(state, plan)
-            plan = await add_step_inputs(plan, expected)
+                return await arrays.deliver(state, plan)
+            plan = await add_step_inputs(plan, arrays.expected)
             parts = [await encode(pool, plan.matrices, query, limits.max_sparse_pixels)]
             if query.format == "json":
                 parts = [to_json(plan.manifest(pool.notes))[:-1] + b',"matrix":', *parts, b"}"]
@@ -100,7 +99,7 @@ def routes(
 
     @router.post("/v1/batch", **_BATCH_SPEC)
     async def batch(request: Request) -> Response:
-        """One npy array: (samples, regions, H, W), or (items, H, W)."""
+        """One npy array: (samples, regions, H, W), or (items, H, W). One follows for each input."""
         state = state_of(request.scope)
         body = await parse_body(BatchRequest, state.body, limits)
         names = body.samples or [item.sample for item in body.items or ()]
@@ -111,9 +110,13 @@ def routes(
         async def attempt() -> Response:
             sources = await catalog.sources(names, body)
             plan = await off_loop(count, lambda: plan_batch(body, sources, limits))
+            if body.inputs:
+                found = await look_up_inputs(catalog, body, names)
+                work = count * sum(map(len, found.values()))
+                plan = await off_loop(work, partial(add_inputs, plan, body, sources, found, limits))
             if body.dry_run:
                 return Response(to_json(plan.manifest(pool.notes)), media_type="application/json")
-            return await deliver(state, plan)
+            return await arrays.deliver(state, plan)
 
         return await catalog.retry_on_change(attempt)
 
@@ -129,25 +132,10 @@ def routes(
         async def attempt() -> Response:
             (source,) = (await catalog.sources([body.sample], body)).values()
             plan = await off_loop(count, lambda: plan_pileup(body, source, limits))
-            plan = await add_step_inputs(plan, expected)
+            plan = await add_step_inputs(plan, arrays.expected)
             return await send_whole(state, plan, await pile_up(pool, buffers, plan.matrices), NPY)
 
         return await catalog.retry_on_change(attempt)
-
-    async def deliver(state: RequestState, plan: Plan) -> Response:
-        """Status 201 is a result in the client's segment; 202 asks for one, or a larger one."""
-        headers = state.headers if state.framed else {}
-        segment = segments.find(headers[SEGMENT]) if SEGMENT in headers else None
-        if segment is not None and plan.nbytes <= segment.size:
-            plan = await add_step_inputs(plan, expected)
-            await write_into(pool, segment, list(zip(plan.outputs, plan.offsets, strict=True)))
-            return replies.manifest_alone(plan.manifest(pool.notes), 201)
-        threshold = headers.get(SHARE_FROM, "")[:18]
-        if threshold.isascii() and threshold.isdigit() and plan.nbytes >= int(threshold):
-            return replies.manifest_alone(plan.manifest(pool.notes), 202)
-        plan = await add_step_inputs(plan, expected)
-        body = await stream(pool, buffers, plan, state.cleanup)
-        return replies.result(state, plan.manifest(pool.notes), body, NPY)
 
     async def send_whole(
         state: RequestState, plan: Plan, parts: list[bytes], media_type: str
