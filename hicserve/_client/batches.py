@@ -14,7 +14,13 @@ from hicserve._client.cancellation import Cancellation
 from hicserve._client.connections import Call
 from hicserve._client.session import Result, Session
 from hicserve._genome.chromosomes import alias
-from hicserve._genome.regions import RegionQuery, WindowQuery, split_region, window_to_json
+from hicserve._genome.regions import (
+    RegionQuery,
+    WindowQuery,
+    region_to_json,
+    split_region,
+    window_to_json,
+)
 from hicserve._wire import headers
 from hicserve.errors import FileChangedError, HicserveError, RegionError, ShapeError
 
@@ -43,8 +49,17 @@ def batch_call(
     queries: Sequence[WindowQuery],
     options: dict[str, Any],
     cancellation: Cancellation | None = None,
+    keys: Sequence[int] | None = None,
+    as_items: bool = False,
 ) -> Call:
-    body = {"samples": samples, "regions": [window_to_json(t) for t in queries], **options}
+    body = options | ({"keys": keys} if keys else {})
+    if as_items:
+        body["items"] = [
+            {"sample": sample, "region": region_to_json(a), "region2": b and region_to_json(b)}
+            for sample, (a, b) in zip(samples, queries, strict=True)
+        ]
+    else:
+        body |= {"samples": samples, "regions": list(map(window_to_json, queries))}
     return Call("/v1/batch", json.dumps(body, separators=(",", ":")).encode(), {}, cancellation)
 
 
@@ -54,28 +69,39 @@ def fetch_grid(
     queries: Sequence[WindowQuery],
     options: dict[str, Any],
     cancellation: Cancellation | None = None,
+    *,
+    keys: Sequence[int] | None = None,
+    as_items: bool = False,
 ) -> Result:
-    """Every query of every sample."""
+    """Every window of every sample, or `as_items`, window k of sample k. Window k has key k."""
     if not queries or not session.is_proxied(cancellation):
-        plain = tuple(value for value in options.values() if not isinstance(value, list))
+        plain = tuple(value for value in options.values() if not isinstance(value, list | dict))
         first = queries[0][0] if queries else ""
         length = 0 if isinstance(first, str) else first.end - first.start
-        kind = (len(samples), len(queries), length, len(options), plain)
-        return session.array(batch_call(samples, queries, options, cancellation), kind)
+        kind = (len(samples), len(queries), length, len(options), plain, *options.get("inputs", ()))
+        call = batch_call(samples, queries, options, cancellation, keys, as_items)
+        return session.array(call, (as_items, kind))
 
     groups: defaultdict[str, list[int]] = defaultdict(list)
     for index, (rows, _) in enumerate(queries):
         groups[route_of(rows)].append(index)
 
     def fetch(route: str) -> Result:
-        call = batch_call(samples, [queries[k] for k in groups[route]], options, cancellation)
+        def chosen(values: Sequence[Any]) -> list[Any]:
+            return [values[k] for k in groups[route]]
+
+        names = chosen(samples) if as_items else samples
+        call = batch_call(
+            names, chosen(queries), options, cancellation, keys and chosen(keys), as_items
+        )
         call.headers[headers.ROUTE] = route
         return session.array(call, None)
 
     def fetch_all() -> Result:
         threads = ThreadPoolExecutor(min(_AT_ONCE, len(groups)))
         try:
-            return _join(list(threads.map(fetch, groups)), list(groups.values()), options)
+            axis = 0 if as_items or options.get("order") == "regions" else 1
+            return _join(list(threads.map(fetch, groups)), list(groups.values()), axis)
         finally:
             threads.shutdown(wait=False, cancel_futures=True)
 
@@ -89,13 +115,25 @@ def fetch_grid(
     except HicserveError as error:
         if error.status < 500:
             # The whole batch fails too, with an error that numbers the regions as the user did.
-            session.json(batch_call(samples, queries, options | {"dry_run": True}, cancellation))
+            dry = options | {"dry_run": True}
+            session.json(batch_call(samples, queries, dry, cancellation, keys, as_items))
         raise
 
 
-def _join(parts: list[Result], places: list[list[int]], options: dict[str, Any]) -> Result:
+def _join(parts: list[Result], places: list[list[int]], axis: int) -> Result:
+    """`axis` is that of the windows, in the matrices. In the inputs it is the first."""
     first = parts[0]
-    if any(part.manifest["samples"] != first.manifest["samples"] for part in parts):
+    readings, metadata = (
+        {name: value for part in parts for name, value in part.manifest.get(key, {}).items()}
+        for key in ("samples", "metadata")
+    )
+    origins = [origin for part in parts for origin in part.manifest.get("origins", ())]
+    groups = {(name, group) for name, group, *_ in origins}
+    if len(groups) > len(dict(groups)) or any(
+        readings[name] != reading
+        for part in parts
+        for name, reading in part.manifest["samples"].items()
+    ):
         raise FileChangedError("The replicas have different versions of a file. Try again.")
     order = np.concatenate(places)
 
@@ -109,12 +147,14 @@ def _join(parts: list[Result], places: list[list[int]], options: dict[str, Any])
             joined.swapaxes(0, axis)[indices] = array.swapaxes(0, axis)
         return joined
 
-    data = join([part.data for part in parts], 0 if options.get("order") == "regions" else 1)
+    data = join([part.data for part in parts], axis)
     inputs = {name: join([part.inputs[name] for part in parts], 0) for name in first.inputs}
     windows = [window for part in parts for window in part.manifest["windows"]]
     manifest = first.manifest | {
         "shape": list(data.shape),
-        "origins": [origin for part in parts for origin in part.manifest.get("origins", ())],
+        "samples": readings,
+        "metadata": metadata,
+        "origins": origins,
         "windows": [windows[k] for k in order.argsort()],
         "warnings": list(dict.fromkeys(t for part in parts for t in part.manifest["warnings"])),
     }

@@ -3,7 +3,7 @@
 import io
 import json
 import os
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from typing import TYPE_CHECKING, Any, Literal, Self, Unpack, overload
 from urllib.parse import quote, urlencode
 
@@ -27,7 +27,7 @@ from hicserve._genome.regions import (
 )
 from hicserve._messages import warn
 from hicserve._wire import headers
-from hicserve._wire.options import OptionArguments, options_to_json
+from hicserve._wire.options import OptionArguments, name_dtype, options_to_json
 from hicserve._wire.replies import SampleInfo
 from hicserve.errors import HicserveError, InvalidRequestError, RegionError
 
@@ -101,6 +101,45 @@ class Client:
             more = f" (and {len(problems) - 1} more; see hicserve ls)" if problems[1:] else ""
             warn([problems[0] + more])
         return [sample["name"] for sample in listed if sample["readable"]]
+
+    def genomes(self) -> list[str]:
+        """The names of all genomes. No file is opened; ``hicserve ls`` shows their problems.
+
+        Examples
+        --------
+        >>> client.genomes()
+        ['genome']
+        """
+        return [genome["name"] for genome in self._inputs("genomes", brief=True)]
+
+    def tracks(self) -> list[str]:
+        """The names of all bigWig tracks. As for `genomes`, no file is opened.
+
+        Examples
+        --------
+        >>> "ctcf" in client.tracks()
+        True
+        """
+        return [track["name"] for track in self._inputs("tracks", brief=True)]
+
+    def table(self) -> Any:
+        """A DataFrame with a row for each readable sample, indexed by name.
+
+        Its columns are format, assembly, resolutions, weights, and those of the sample sheet,
+        which replace any of the same name.
+
+        Examples
+        --------
+        >>> client.table().loc["wildtype", "resolutions"]
+        [4000, 16000, 64000]
+        """
+        import pandas as pd
+
+        own = ["format", "assembly", "resolutions", "weights"]
+        samples = [sample for sample in self._listing(brief=False) if sample["readable"]]
+        rows = [{name: sample[name] for name in own} | sample["metadata"] for sample in samples]
+        names = pd.Index([sample["name"] for sample in samples], name="name")
+        return pd.DataFrame(rows, names, None if rows else own)
 
     def info(self, sample: str) -> SampleInfo:
         """A sample's resolutions, chromosomes, weights, fields and total count.
@@ -243,6 +282,73 @@ class Client:
             fetch_grid(self._session, names, queries, options_to_json(options)), as_tensor
         )
 
+    def fetch_items(
+        self,
+        items: Iterable[tuple[str, RegionLike]],
+        *,
+        as_tensor: bool = False,
+        **options: Unpack[OptionArguments],
+    ) -> Any:
+        """One window for each (sample, region), in one request. A region may be a pair.
+
+        Returns
+        -------
+        ndarray or Tensor of shape (items, H, W)
+
+        Examples
+        --------
+        >>> items = [("wildtype", "chr1:0-2M"), ("replicate", "chr2:1M-3M")]
+        >>> client.fetch_items(items, resolution=4000).shape
+        (2, 500, 500)
+        """
+        listed = list(items)
+        if not all(isinstance(item, list | tuple) and len(item) == 2 for item in listed):
+            raise InvalidRequestError("items is a list of (sample, region).")
+        names = as_names([sample for sample, _ in listed])
+        queries = as_window_queries([region for _, region in listed])
+        settings = options_to_json(options)
+        return _unwrap(
+            fetch_grid(self._session, names, queries, settings, as_items=True), as_tensor
+        )
+
+    def fetch_sequence(
+        self, genome: str, region: RegionLike, *, edge: Literal["error", "pad"] = "error"
+    ) -> str:
+        """A region's bases in upper case; on "-", the reverse complement. Padding is N.
+
+        Examples
+        --------
+        >>> len(client.fetch_sequence("genome", "chr1:2M-2.001M"))
+        1000
+        """
+        asked = {"genome": genome, "edge": edge, "format": "npy"}
+        return str(self._stretch("sequence", region, asked).tobytes().decode())
+
+    def fetch_track(
+        self,
+        track: str,
+        region: RegionLike,
+        *,
+        resolution: int | str = 1,
+        missing: float = 0.0,
+        edge: Literal["error", "pad"] = "error",
+        dtype: Any = "float32",
+        as_tensor: bool = False,
+    ) -> Any:
+        """The exact mean of each `resolution` bases from the region's start; on "-", reversed.
+
+        Gaps, and bases beyond the chromosome, count as `missing`; with NaN they are left out of
+        the mean. A last bin that passes the region's end is read whole.
+
+        Examples
+        --------
+        >>> client.fetch_track("ctcf", "chr1:2M-4M", resolution=100).shape
+        (20000,)
+        """
+        asked = {"track": track, "resolution": resolution, "missing": missing, "edge": edge}
+        values = self._stretch("track", region, asked | {"dtype": name_dtype(dtype)})
+        return to_tensor(values) if as_tensor else values
+
     def pileup(
         self,
         sample: str,
@@ -382,6 +488,19 @@ class Client:
             page = self._session.json(Call(f"/v1/samples?{brief=}&{limit=}&{offset=}"))
             yield from page["samples"]
             offset = page["next_offset"]
+
+    def _inputs(self, kind: str, brief: bool) -> list[dict[str, Any]]:
+        return list(self._session.json(Call(f"/v1/{kind}?{brief=}")))
+
+    def _stretch(self, route: str, region: RegionLike, asked: dict[str, Any]) -> Any:
+        query = as_region_query(region)
+        asked = asked | {"region": query, "strand": getattr(query, "strand", "+")}
+        call = Call(
+            f"/v1/{route}?{urlencode(asked, errors='replace')}",
+            None,
+            {headers.ROUTE: route_of(query)},
+        )
+        return _unwrap(self._session.array(call, None), False)
 
     def _encoded(self, sample: str, query: WindowQuery, settings: dict[str, Any]) -> bytes:
         """One window in a format other than npy."""

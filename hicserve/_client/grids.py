@@ -43,10 +43,15 @@ class Grid:
     dtype: str
     readings: dict[str, Any]
     origins: Origins = frozenset()  # older pickles have none
+    inputs: tuple[tuple[str, tuple[int, ...], str], ...] = ()  # names, shapes of one, dtypes
 
     @property
     def item_nbytes(self) -> int:
-        return math.prod(self.item_shape) * np.dtype(self.dtype).itemsize
+        return sum(math.prod(shape) * np.dtype(dtype).itemsize for _, shape, dtype in self.arrays)
+
+    @property
+    def arrays(self) -> tuple[tuple[str, tuple[int, ...], str], ...]:
+        return ("matrices", self.item_shape, self.dtype), *self.inputs
 
     @property
     def block_length(self) -> int:
@@ -57,7 +62,7 @@ class Grid:
         step = self.block_length
         return [Block(self, queries[k : k + step]) for k in range(0, len(queries), step)]
 
-    def fetch(self, queries: list[WindowQuery]) -> NDArray[Any]:
+    def fetch(self, queries: list[WindowQuery]) -> dict[str, NDArray[Any]]:
         result = fetch_grid(self.client._session, self.samples, queries, self.options)
         if result.manifest["samples"] != self.readings:
             raise ExportError("A sample's file changed after the first blocks. Start again.")
@@ -67,8 +72,7 @@ class Grid:
                 "checked. Start again."
             )
         warn(result.manifest["warnings"])
-        block: NDArray[Any] = result.data
-        return block
+        return {"matrices": result.data, **result.inputs}
 
 
 def check_grid(
@@ -90,7 +94,8 @@ def check_grid(
     first = check(0, 1)
     shape = tuple(first["shape"][1:])
     origins = origins_of(first) | _replicas_origins(client, samples, queries[0], options)
-    grid = Grid(client, samples, options, shape, first["dtype"], first["samples"], origins)
+    inputs = _inputs_of(first)
+    grid = Grid(client, samples, options, shape, first["dtype"], first["samples"], origins, inputs)
     windows: list[Any] = []
     step = max(1, min(64 * grid.block_length, _BLOCK_WINDOWS // len(samples)))
     while len(windows) < len(queries):
@@ -101,10 +106,15 @@ def check_grid(
                 raise
             step //= 2
             continue
-        if tuple(manifest["shape"][1:]) != shape:
+        if tuple(manifest["shape"][1:]) != shape or _inputs_of(manifest) != inputs:
             raise ShapeError(f"Region {len(windows)} differs in shape from the first. Set bins=.")
         windows += manifest["windows"]
     return grid, windows
+
+
+def _inputs_of(manifest: dict[str, Any]) -> tuple[tuple[str, tuple[int, ...], str], ...]:
+    inputs = manifest.get("inputs", {}).items()
+    return tuple((name, tuple(array["shape"][1:]), array["dtype"]) for name, array in inputs)
 
 
 def _replicas_origins(
@@ -116,7 +126,9 @@ def _replicas_origins(
         call = batch_call(samples, [query], options | {"dry_run": True})
         call.headers[ROUTE] = str(route)
         origins |= origins_of(client._session.json(call))
-    if len({(origin.sample, origin.group) for origin in origins}) > len(set(samples)):
+    if len({(origin.sample, origin.group) for origin in origins}) > len(
+        {o.sample for o in origins}
+    ):
         raise ExportError("The replicas serve different groups under one name. Make them alike.")
     return origins
 
@@ -144,6 +156,9 @@ class Block:
     queries: list[WindowQuery]
 
     def __call__(self) -> NDArray[Any]:
+        return self.arrays()["matrices"]
+
+    def arrays(self) -> dict[str, NDArray[Any]]:
         return self.grid.fetch(self.queries)
 
     def __setstate__(self, state: dict[str, Any]) -> None:

@@ -2,23 +2,21 @@
 
 import functools
 import sys
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from contextvars import ContextVar
-from typing import TYPE_CHECKING, Any, Unpack
+from typing import Any, Unpack
 
 from hicserve._client.arguments import Regions, Samples
-from hicserve._client.batches import batch_call
 from hicserve._client.client import Client
+from hicserve._client.inputs import Inputs
 from hicserve._client.tensors import to_tensor
 from hicserve._genome.regions import Region, RegionPair
 from hicserve._messages import warn
 from hicserve._pickles import renamed
+from hicserve._training.augmentation import Flip
 from hicserve._training.epochs import Epochs
-from hicserve._training.examples import Examples, as_used
+from hicserve._training.examples import Examples, Mix
 from hicserve._wire.options import OptionArguments
-
-if TYPE_CHECKING:
-    import torch
 
 _overriding: ContextVar[object] = ContextVar("overriding", default=None)
 
@@ -26,13 +24,16 @@ _overriding: ContextVar[object] = ContextVar("overriding", default=None)
 class ContactDataset:
     """A map-style dataset whose items are tensors of shape (samples, H, W).
 
+    With `inputs` or `mix`, an item is a dictionary: ``"matrices"``, each input by its name, and
+    with `mix`, ``"sample"``.
+
     It makes one request for each batch, and works under every start method. `Loader` is faster,
     since it needs no process in between. A subclass that overrides only `__getitem__` makes one
     request for each item.
 
     Parameters
     ----------
-    regions, seed, jitter, flip, **options
+    regions, seed, jitter, flip, inputs, mix, **options
         As for `Loader`. Call `set_epoch` to vary random windows, jitter and flips. Under
         Lightning and Accelerate, they vary without it.
 
@@ -47,14 +48,18 @@ class ContactDataset:
         self,
         client: Client,
         samples: Samples,
-        regions: Regions,
+        regions: Regions | Mapping[str, Regions],
         *,
         seed: int = 0,
         jitter: int | str = 0,
-        flip: bool = False,
+        flip: Flip = False,
+        inputs: Inputs | None = None,
+        mix: Mix = False,
         **options: Unpack[OptionArguments],
     ) -> None:
-        self._examples = Examples(client, samples, regions, seed, jitter, flip, options)
+        self._examples = Examples(
+            client, samples, regions, seed, jitter, flip, inputs, mix, options
+        )
         self._epochs = Epochs()
 
     def __init_subclass__(cls, **options: Any) -> None:
@@ -80,19 +85,16 @@ class ContactDataset:
 
     def region(self, index: int) -> Region | RegionPair:
         """The coordinates and strand that item `index` has in this epoch."""
-        examples = self._examples
-        query = examples.window(self._epochs.current(), range(len(self))[index])
-        call = batch_call(examples.samples[:1], [query], examples.options | {"dry_run": True})
-        return as_used(query, examples.client._session.json(call)["windows"][0])
+        return self._examples.region(self._epochs.current(), range(len(self))[index])
 
     def __len__(self) -> int:
         return len(self._examples)
 
-    def __getitem__(self, index: int) -> "torch.Tensor":
+    def __getitem__(self, index: int) -> Any:
         fetch = self.__getitems__ if self._overrides("__getitems__") else self._fetch_items
         return fetch([index])[0]
 
-    def __getitems__(self, indices: Sequence[int]) -> list["torch.Tensor"]:
+    def __getitems__(self, indices: Sequence[int]) -> list[Any]:
         # A DataLoader calls only this, and would pass a subclass's __getitem__ by.
         overridden = self._overrides("__getitem__") and not self._overrides("__getitems__")
         if overridden and _overriding.get() is not self:
@@ -107,11 +109,19 @@ class ContactDataset:
     def _overrides(self, method: str) -> bool:
         return getattr(type(self), method) is not getattr(ContactDataset, method)
 
-    def _fetch_items(self, indices: Sequence[int]) -> list["torch.Tensor"]:
+    def _fetch_items(self, indices: Sequence[int]) -> list[Any]:
         positions, epoch = range(len(self)), self._epochs.current()
-        result, _ = self._examples.fetch(epoch, [positions[index] for index in indices])
-        warn(result.manifest["warnings"])
+        examples = self._examples
+        batch, warnings = examples.fetch(epoch, [positions[index] for index in indices])
+        warn(warnings)
         if self._examples.varies:
             self._epochs.count(len(indices), len(self))
         # Each has a storage of its own, so that sending one does not copy the whole batch.
-        return [to_tensor(item) for item in result.data]
+        if not (examples.inputs or examples.mixed):
+            return [to_tensor(item) for item in batch.matrices]
+        arrays = {"matrices": batch.matrices, **batch.inputs}
+        return [
+            {name: to_tensor(array[k]) for name, array in arrays.items()}
+            | ({"sample": batch.samples[k]} if examples.mixed else {})
+            for k in range(len(indices))
+        ]

@@ -1,4 +1,4 @@
-"""The window behind each (epoch, index), and fetching a batch of them."""
+"""The example behind each (epoch, number), and fetching a batch of them."""
 
 import functools
 import hashlib
@@ -6,13 +6,13 @@ import json
 import operator
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
-from typing import Any
+from typing import Any, NamedTuple, TypeAlias
 
 from hicserve._client.arguments import Regions, Samples, as_names, as_window_queries
-from hicserve._client.batches import fetch_grid
+from hicserve._client.batches import batch_call, fetch_grid
 from hicserve._client.cancellation import Cancellation
 from hicserve._client.client import Client
-from hicserve._client.session import Result
+from hicserve._client.inputs import Inputs, checked_inputs, inputs_to_json
 from hicserve._genome.chromosomes import Chromosomes
 from hicserve._genome.regions import (
     Region,
@@ -22,112 +22,232 @@ from hicserve._genome.regions import (
     window_to_json,
 )
 from hicserve._genome.units import parse_bp
+from hicserve._messages import quote
+from hicserve._training.augmentation import Flip, allowed_shifts, flipped
+from hicserve._training.batch import Batch
+from hicserve._training.mixture import Mixture
 from hicserve._training.random_numbers import Purpose, draw
 from hicserve._training.samplers import RandomWindows, Sampler
-from hicserve._wire.options import options_to_json
+from hicserve._wire.inputs import DNA, Contacts
+from hicserve._wire.options import options_to_json, unlike_weights
 from hicserve.errors import InvalidRequestError, ResolutionError
+
+Mix: TypeAlias = bool | Mapping[str, float]
+_Listed: TypeAlias = Sampler[Any] | list[WindowQuery]
+
+
+class Example(NamedTuple):
+    sample: str  # without `mix`, the first
+    index_in_regions: int
+    query: WindowQuery
 
 
 class Examples:
-    """What `Loader` and `ContactDataset` share. A window depends on (seed, epoch, index) alone."""
+    """What `Loader` and `ContactDataset` share. All depends on (seed, epoch, number) alone."""
 
     def __init__(
         self,
         client: Client,
         samples: Samples,
-        regions: Regions,
+        regions: Regions | Mapping[str, Regions],
         seed: int,
         jitter: int | str,
-        flip: bool,
+        flip: Flip,
+        inputs: Inputs | None,
+        mix: Mix,
         options: Mapping[str, Any],
     ) -> None:
         self.client = client
         self.samples = as_names(samples)
-        self.seed, self.jitter, self.flip = operator.index(seed), parse_bp(jitter), bool(flip)
+        self.seed, self.jitter = operator.index(seed), parse_bp(jitter)
+        self.flip: Flip = flip if flip == "keep_diagonal" else bool(flip)
         if self.jitter < 0:
             raise InvalidRequestError("jitter is a distance in base pairs, 0 or more.")
         self.options: dict[str, Any] = options_to_json(options) | {"order": "regions"}
-        self._regions = regions if isinstance(regions, Sampler) else as_window_queries(regions)
-        self._genome: tuple[Chromosomes, int] | None = None
+        self.inputs = checked_inputs(inputs, self.samples)
+        self.mixed = mix is not False and mix is not None
+        self._regions = _by_sample(regions, self.samples, self.mixed)
+        self._mixture = None
+        if self.mixed:
+            if len(set(self.samples)) < len(self.samples):
+                raise InvalidRequestError("With mix, name each sample once, and give it a weight.")
+            counts = {sample: len(self._regions_of(sample)) for sample in self.samples}
+            self._mixture = Mixture(counts, mix if isinstance(mix, Mapping) else None)
+        self._genomes: dict[str, tuple[Chromosomes, list[int]]] = {}
+        self._weights: set[str] = set()
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        missing_in_older_pickles: dict[str, Any] = {"inputs": {}, "mixed": False, "_mixture": None}
+        vars(self).update(missing_in_older_pickles | state | {"_genomes": {}, "_weights": set()})
 
     def __len__(self) -> int:
-        return len(self._regions)
+        return len(self._mixture or self._regions)
 
-    @property
+    @functools.cached_property
     def varies(self) -> bool:
-        """Whether another epoch has other windows."""
-        return bool(self.jitter or self.flip or isinstance(self._regions, RandomWindows))
+        """Whether another epoch has other examples."""
+        drawn = any(isinstance(regions, RandomWindows) for regions in self._distinct_regions)
+        shifted = any(isinstance(each, DNA) and each.shift for each in self.inputs.values())
+        weighted = self._mixture and self._mixture.varies
+        views = [self.options, *inputs_to_json(self.inputs, self.samples[:1]).values()]
+        steps = [step for options in views for step in options.get("transform") or ()]
+        thinned = any(step.get("fresh") or isinstance(step.get("fraction"), list) for step in steps)
+        return bool(self.jitter or self.flip or drawn or shifted or weighted or thinned)
 
     @functools.cached_property
     def digest(self) -> str:
-        """Tells these regions from others."""
-        if isinstance(self._regions, Sampler):
-            return self._regions._digest[:16]
-        listed = json.dumps([window_to_json(query) for query in self._regions])
-        return hashlib.sha256(listed.encode()).hexdigest()[:16]
+        """Tells these regions, and this mixture, from others."""
+        if self._mixture is None:
+            return _digest(self._regions_of(""))
+        digests = {id(regions): _digest(regions) for regions in self._distinct_regions}
+        each = [digests[id(self._regions_of(sample))] for sample in self.samples]
+        return _hash([self.samples, each, self._mixture.ends, self._mixture.varies])
 
-    def window(self, epoch: int, index: int) -> WindowQuery:
-        regions = self._regions
-        query = (
-            as_window_query(regions._at(epoch, index))
-            if isinstance(regions, Sampler)
-            else regions[index]
-        )
+    def example(self, epoch: int, number: int) -> Example:
+        sample, index = self.samples[0], number
+        if self._mixture is not None:
+            sample, index = self._mixture.at(self.seed, epoch, number)
+        regions = self._regions_of(sample)
+        drawn = isinstance(regions, Sampler)
+        query = as_window_query(regions._at(epoch, index)) if drawn else regions[index]  # type: ignore[union-attr]
         if not (self.jitter or self.flip):
-            return query
+            return Example(sample, index, query)
         sides = [
-            side if isinstance(side, Region) else self._look_up()[0].locate(side)[1]
+            side if isinstance(side, Region) else self._look_up(sample)[0].locate(side)[1]
             for side in query
             if side is not None
         ]
         if self.jitter:
-            sides = self._shifted(sides, epoch, index)
-        if self.flip and draw(2, Purpose.FLIP, self.seed, epoch, index):
-            sides = [replace(side, strand="-" if side.strand == "+" else "+") for side in sides]
-        return sides[0], sides[1] if len(sides) == 2 else None
+            sides = self._shifted(sample, sides, epoch, number)
+        if self.flip and draw(2, Purpose.FLIP, self.seed, epoch, number):
+            sides = flipped(sides, self.flip)
+        return Example(sample, index, (sides[0], sides[1] if len(sides) == 2 else None))
+
+    def region(self, epoch: int, number: int) -> Region | RegionPair:
+        """The coordinates that an example really has. No pixel is read."""
+        sample, _, query = self.example(epoch, number)
+        call = batch_call([sample], [query], self._options | {"dry_run": True})
+        return _as_used(query, self.client._session.json(call)["windows"][0])
 
     def fetch(
-        self, epoch: int, indices: Sequence[int], cancellation: Cancellation | None = None
-    ) -> tuple[Result, list[Region | RegionPair]]:
-        """The windows as (indices, samples, H, W), and the regions that were really used."""
-        queries = [self.window(epoch, index) for index in indices]
-        result = fetch_grid(self.client._session, self.samples, queries, self.options, cancellation)
-        return result, list(map(as_used, queries, result.manifest["windows"]))
+        self,
+        epoch: int,
+        numbers: Sequence[int],
+        cancellation: Cancellation | None = None,
+        dna_as_codes: bool = False,
+    ) -> tuple[Batch, list[str]]:
+        """A batch of ndarrays, and its warnings."""
+        own, indices, queries = zip(*(self.example(epoch, n) for n in numbers), strict=True)
+        samples, options = list(own) if self.mixed else self.samples, self._options
+        if self.inputs:
+            options = options | {"inputs": inputs_to_json(self.inputs, samples, dna_as_codes)}
+        keys = None
+        if self.inputs or "transform" in options:
+            keys = [draw(1 << 63, Purpose.KEY, self.seed, epoch, number) for number in numbers]
+        session = self.client._session
+        manifest, matrices, inputs = fetch_grid(
+            session, samples, queries, options, cancellation, keys=keys, as_items=self.mixed
+        )
+        inputs = dict(inputs)
+        if self.mixed:
+            matrices = matrices[:, None]
+            for name, wanted in self.inputs.items():
+                inputs[name] = (
+                    inputs[name][:, None] if isinstance(wanted, Contacts) else inputs[name]
+                )
+        regions = list(map(_as_used, queries, manifest["windows"]))
+        metadata = [manifest.get("metadata", {}).get(sample, {}) for sample in samples]
+        batch = Batch(matrices, regions, list(indices), inputs, list(samples), metadata)
+        if not isinstance(options.get("balance"), list):
+            return batch, manifest["warnings"]
+        # The samples that differ need not meet in one batch.
+        self._weights.update(reading["weight"] for reading in manifest["samples"].values())
+        return batch, manifest["warnings"] + unlike_weights(self._weights.copy())
 
-    def _shifted(self, sides: list[Region], epoch: int, index: int) -> list[Region]:
+    @functools.cached_property
+    def _options(self) -> dict[str, Any]:
+        """The options, with the sampler's resolution where the samples leave a choice."""
+        options = self.options | ({"unrelated": True} if isinstance(self._regions, dict) else {})
+        sizes = {r._allowed.resolution for r in self._distinct_regions if isinstance(r, Sampler)}
+        if "resolution" in options or len(sizes) != 1:
+            return options
+        try:
+            if not self.mixed:
+                first = as_window_query(self._regions_of("")[0])
+                self.client._session.json(batch_call(self.samples, [first], {"dry_run": True}))
+                return options
+        except ResolutionError:
+            pass
+        except InvalidRequestError:  # any other fault is for the batch that has it
+            return options
+        return options | {"resolution": sizes.pop()}
+
+    @property
+    def _distinct_regions(self) -> list[_Listed]:
+        each = self._regions.values() if isinstance(self._regions, dict) else [self._regions]
+        return list({id(regions): regions for regions in each}.values())
+
+    def _regions_of(self, sample: str) -> _Listed:
+        return self._regions[sample] if isinstance(self._regions, dict) else self._regions
+
+    def _shifted(self, sample: str, sides: list[Region], epoch: int, number: int) -> list[Region]:
         """Move by whole bins, staying on the chromosome and where the sampler allows."""
-        chromosomes, step = self._look_up()
+        chromosomes, known = self._look_up(sample)
+        known = [self._options["resolution"]] if "resolution" in self._options else known
+        if len(known) != 1:
+            raise ResolutionError(f"jitter needs one resolution. Choose from: {known}.")
+        (step,) = known
         if self.jitter < step:
             raise InvalidRequestError(f"jitter is in base pairs: give one bin ({step}) or more.")
-        least, most = -(self.jitter // step), self.jitter // step
-        for side in sides if self.options.get("edge") != "pad" else ():
-            length = chromosomes.lengths[chromosomes.index(side.chrom)]
-            spare_bins = -(-length // step) - side.start // step - self.options.get("bins", 0)
-            least = max(least, -(side.start // step))
-            most = min(most, (length - side.end) // step, spare_bins)
-        if least > 0 or most < 0:  # it is out of range already, which the server will say
-            return sides
-        shift = step * (least + draw(most - least + 1, Purpose.JITTER, self.seed, epoch, index))
+        shifts = allowed_shifts(sides, self.jitter // step, step, chromosomes, self.options)
+        shift = step * shifts[draw(len(shifts), Purpose.JITTER, self.seed, epoch, number)]
         moved = [replace(side, start=side.start + shift, end=side.end + shift) for side in sides]
-        if isinstance(self._regions, Sampler) and not all(
-            map(self._regions._allowed.allows, moved)
-        ):
+        regions = self._regions_of(sample)
+        if isinstance(regions, Sampler) and not all(map(regions._allowed.allows, moved)):
             return sides
         return moved
 
-    def _look_up(self) -> tuple[Chromosomes, int]:
-        if self._genome is None:
-            info = self.client.info(self.samples[0])
-            known = (
-                [self.options["resolution"]] if "resolution" in self.options else info.resolutions
-            )
-            if self.jitter and len(known) != 1:
-                raise ResolutionError(f"jitter needs one resolution. Choose from: {known}.")
-            self._genome = Chromosomes(info.chromsizes), max(known, default=1)
-        return self._genome
+    def _look_up(self, sample: str) -> tuple[Chromosomes, list[int]]:
+        """A sample's chromosomes and resolutions."""
+        if sample not in self._genomes:
+            info = self.client.info(sample)
+            self._genomes[sample] = _chromosomes(tuple(info.chromsizes.items())), info.resolutions
+        return self._genomes[sample]
 
 
-def as_used(query: WindowQuery, window: Sequence[Any]) -> Region | RegionPair:
+@functools.lru_cache(8)
+def _chromosomes(chromsizes: tuple[tuple[str, int], ...]) -> Chromosomes:
+    """Thousands of cells share one."""
+    return Chromosomes(dict(chromsizes))
+
+
+def _by_sample(regions: Any, samples: list[str], mixed: bool) -> _Listed | dict[str, _Listed]:
+    def listed(given: Any) -> _Listed:
+        return given if isinstance(given, Sampler) else as_window_queries(given)
+
+    # The keys of a dictionary of chromosome sizes are regions.
+    if not isinstance(regions, Mapping) or not (mixed or set(regions) & set(samples)):
+        return listed(regions)
+    if not mixed:
+        raise InvalidRequestError("Regions by sample need mix=True, for one sample an example.")
+    for sample in set(samples) - set(regions):
+        raise InvalidRequestError(f"regions has no entry for sample {quote(sample)}. Add one.")
+    distinct = {id(regions[sample]): regions[sample] for sample in samples}
+    read = {identity: listed(given) for identity, given in distinct.items()}
+    return {sample: read[id(regions[sample])] for sample in samples}
+
+
+def _digest(regions: _Listed) -> str:
+    if isinstance(regions, Sampler):
+        return regions._digest[:16]
+    return _hash([window_to_json(query) for query in regions])
+
+
+def _hash(facts: Any) -> str:
+    return hashlib.sha256(json.dumps(facts).encode()).hexdigest()[:16]
+
+
+def _as_used(query: WindowQuery, window: Sequence[Any]) -> Region | RegionPair:
     """The coordinates in a manifest, under the user's own spelling of the chromosomes."""
     sides = [
         Region(getattr(side, "chrom", window[k]), *window[k + 1 : k + 4])

@@ -4,73 +4,31 @@ import contextlib
 import operator
 import weakref
 from collections.abc import Callable, Generator, Iterator, Mapping
-from dataclasses import dataclass, replace
-from typing import Any, Self, Unpack
+from dataclasses import replace
+from typing import Any, Unpack
 
 from hicserve._client.arguments import Regions, Samples
 from hicserve._client.cancellation import Cancellation
 from hicserve._client.client import Client
+from hicserve._client.inputs import Inputs
 from hicserve._client.prefetch import prefetch
 from hicserve._client.progress import progress_bar
-from hicserve._client.tensors import load_torch, to_tensor
-from hicserve._genome.regions import Region, RegionPair
+from hicserve._client.tensors import load_torch
 from hicserve._messages import warn
 from hicserve._pickles import renamed
-from hicserve._training.examples import Examples
+from hicserve._training.augmentation import Flip
+from hicserve._training.batch import Batch
+from hicserve._training.examples import Examples, Mix
 from hicserve._training.lightning import current_run
+from hicserve._training.one_hot import expand
 from hicserve._training.passes import Pass
 from hicserve._training.ranks import Ranks
 from hicserve._training.schedule import Schedule
+from hicserve._wire.inputs import DNA
 from hicserve._wire.options import OptionArguments
 from hicserve.errors import InvalidRequestError, StateError
 
 _STATE_VERSION = 1
-
-
-@dataclass
-class Batch:
-    """One step's data.
-
-    Attributes
-    ----------
-    matrices
-        A tensor (or ndarray) of shape (B, samples, H, W).
-    regions
-        The coordinates and strand really used: after jitter and flips, and on bin edges.
-    indices
-        Where each came from in the loader's regions.
-
-    Examples
-    --------
-    >>> (batch,) = hicserve.Loader(client, "wildtype", ["chr1:1-2M"], resolution=4000)
-    >>> batch.regions
-    [Region(chrom='chr1', start=0, end=2000000, strand='+')]
-    """
-
-    matrices: Any
-    regions: list[Region | RegionPair]
-    indices: list[int]
-
-    def to(self, *args: Any, **kwargs: Any) -> Self:
-        """A batch whose tensors are moved or converted, as by ``torch.Tensor.to``.
-
-        ndarrays become tensors. This batch is left as it is.
-        """
-        return self._with_tensors(lambda tensor: tensor.to(*args, **kwargs))
-
-    def pin_memory(self) -> Self:
-        """A batch whose tensors are in pinned memory. A DataLoader with `pin_memory` calls it."""
-        return self._with_tensors(lambda tensor: tensor.pin_memory())
-
-    def __iter__(self) -> Iterator[Any]:
-        """The tensors alone, from which Lightning's ``self.log`` takes the batch size."""
-        yield self.matrices
-
-    def _with_tensors(self, change: Callable[[Any], Any]) -> Self:
-        def changed(data: Any) -> Any:
-            return change(data if load_torch().is_tensor(data) else to_tensor(data))
-
-        return replace(self, matrices=changed(self.matrices))
 
 
 class Loader:
@@ -82,7 +40,8 @@ class Loader:
     Parameters
     ----------
     regions
-        Regions or pairs of them, a DataFrame, or a sampler such as `RandomWindows`.
+        Regions or pairs of them, a DataFrame, or a sampler such as `RandomWindows`. With `mix`,
+        also a mapping from samples to such regions.
     rank, world_size
         By default, those of ``torch.distributed`` when a pass begins. Ranks get disjoint shares
         and equally many batches, of which the last two may be smaller. Only with
@@ -90,13 +49,23 @@ class Loader:
     jitter
         Shift each window by whole bins, up to this many base pairs either way.
     flip
-        Put half of the windows on the other strand.
+        Put half of the windows on the other strand. ``"keep_diagonal"`` also swaps the sides of
+        a pair, so that the diagonal stays in the same corner of its tile.
+    inputs
+        `DNA`, `Tracks` and `Contacts` by name, for ``batch.inputs``.
+    mix
+        True gives one sample an example, and an epoch of every (sample, region). A mapping from
+        samples to weights gives as many examples, with samples in those proportions.
+    map
+        Your function of a `Batch`, whose results the loader gives instead. It runs ahead of the
+        consumer, in several threads at once, and after any move to `device`.
     prefetch
         How many batches are in flight.
     as_tensor
         False gives ndarrays, and needs no torch.
     pin_memory, device
         Copy batches to pinned memory, if there is an accelerator, and move them to `device`.
+        DNA goes there as one byte a base.
     progress
         Show a progress bar.
     **options
@@ -115,7 +84,7 @@ class Loader:
         self,
         client: Client,
         samples: Samples,
-        regions: Regions,
+        regions: Regions | Mapping[str, Regions],
         batch_size: int = 8,
         shuffle: bool = True,
         seed: int = 0,
@@ -124,7 +93,10 @@ class Loader:
         *,
         drop_last: bool = False,
         jitter: int | str = 0,
-        flip: bool = False,
+        flip: Flip = False,
+        inputs: Inputs | None = None,
+        mix: Mix = False,
+        map: Callable[[Batch], Any] | None = None,
         prefetch: int = 4,
         as_tensor: bool = True,
         pin_memory: bool = False,
@@ -132,7 +104,9 @@ class Loader:
         progress: bool = False,
         **options: Unpack[OptionArguments],
     ) -> None:
-        self._examples = Examples(client, samples, regions, seed, jitter, flip, options)
+        self._examples = Examples(
+            client, samples, regions, seed, jitter, flip, inputs, mix, options
+        )
         self._ranks = Ranks(rank, world_size)
         self._schedule = Schedule(
             len(self._examples),
@@ -146,6 +120,9 @@ class Loader:
             raise InvalidRequestError("prefetch must be 1 or more.")
         if not as_tensor and (pin_memory or device is not None):
             raise InvalidRequestError("pin_memory and device need as_tensor=True.")
+        if map is not None and not callable(map):
+            raise InvalidRequestError("map is a function of a Batch.")
+        self._map = map
         self._prefetch, self._as_tensor, self._progress = prefetch, as_tensor, progress
         self._device = None if device is None else load_torch().device(device)
         self._pin = pin_memory and load_torch().cuda.is_available()
@@ -246,6 +223,7 @@ class Loader:
             "_ranks": Ranks(schedule.rank, schedule.world_size),
             "_restored_world_size": schedule.world_size,
             "_chosen_epoch": 0,
+            "_map": None,
             "_in_consumer": False,
             "_restarts": 0,
             "_warned_of_restarts": False,
@@ -291,13 +269,22 @@ class Loader:
         if batches is not None:
             batches.supersede()
 
+    def _on_device(self, batch: Batch) -> Batch:
+        if self._device is None:
+            return batch
+        batch = batch.to(self._device, non_blocking=self._pin)
+        for name, wanted in self._examples.inputs.items():
+            if isinstance(wanted, DNA) and wanted.one_hot:
+                batch.inputs[name] = expand(batch.inputs[name], wanted)
+        return batch
+
     def _run(self, schedule: Schedule, epoch: int, first: int) -> Generator[Batch, None, None]:
         def fetch(number: int, cancellation: Cancellation) -> tuple[Batch, list[str]]:
-            indices = schedule.indices(epoch, number)
-            result, regions = self._examples.fetch(epoch, indices, cancellation)
-            matrices = to_tensor(result.data) if self._as_tensor else result.data
-            batch = Batch(matrices, regions, indices)
-            return batch.pin_memory() if self._pin else batch, result.manifest["warnings"]
+            numbers, as_codes = schedule.indices(epoch, number), self._device is not None
+            batch, warnings = self._examples.fetch(epoch, numbers, cancellation, as_codes)
+            if self._as_tensor:
+                batch = batch.pin_memory() if self._pin else batch._with_tensors()
+            return batch if self._map is None else self._map(self._on_device(batch)), warnings
 
         if self._as_tensor:
             load_torch()  # in the consumer's thread, whose thread count is the one that matters
@@ -306,8 +293,8 @@ class Loader:
         with contextlib.closing(fetched), bar as advance:
             for batch, warnings in fetched:
                 warn(warnings)
-                if self._device is not None:
-                    batch = batch.to(self._device, non_blocking=self._pin)
+                if self._map is None:
+                    batch = self._on_device(batch)
                 self._consumed += 1
                 advance(1)
                 self._in_consumer = True

@@ -14,6 +14,9 @@ class Purpose(enum.IntEnum):
     WINDOW = 2
     JITTER = 3
     FLIP = 4
+    KEY = 5
+    SAMPLE = 6
+    DISTANCE = 7
 
 
 def _mix(x: int) -> int:

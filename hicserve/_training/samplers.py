@@ -17,6 +17,8 @@ from hicserve.errors import InvalidRequestError
 
 Item = TypeVar("Item", Region, RegionPair)
 
+_ATTEMPTS = 20_000
+
 
 class Sampler(Sequence[Item]):
     def __init__(self, allowed: WindowStarts, length: int, *facts: int) -> None:
@@ -55,7 +57,7 @@ class Sampler(Sequence[Item]):
         return f"<{type(self).__name__}: {self._length:,} of {self._allowed.size:,} bp>"
 
 
-class RandomWindows(Sampler[Region]):
+class RandomWindows(Sampler[Any]):
     """`count` windows drawn uniformly, and afresh in each epoch of a loader or dataset.
 
     As a plain sequence it gives those of epoch 0.
@@ -66,6 +68,9 @@ class RandomWindows(Sampler[Region]):
         Names and lengths, as in ``client.info(sample).chromsizes``.
     size, resolution
         The length of a window and of a bin, in base pairs.
+    max_distance, min_distance
+        Draw off the diagonal too, as (rows, columns): the columns start from `min_distance` to
+        `max_distance` base pairs after the rows. The filters apply to both sides.
     chroms, exclude_chroms
         Use only these chromosomes, or hold these out.
     blacklist
@@ -79,6 +84,8 @@ class RandomWindows(Sampler[Region]):
     <RandomWindows: 100 of 2,000,000 bp>
     """
 
+    _distances: range | None = None
+
     def __init__(
         self,
         chromsizes: Mapping[str, int],
@@ -86,15 +93,39 @@ class RandomWindows(Sampler[Region]):
         resolution: int | str,
         count: int,
         seed: int = 0,
+        *,
+        max_distance: int | str | None = None,
+        min_distance: int | str = 0,
         **filters: Unpack[Filters],
     ) -> None:
         allowed = WindowStarts(chromsizes, size, resolution, **filters)
         self._seed = operator.index(seed)
-        super().__init__(allowed, operator.index(count), self._seed)
+        distances: tuple[int, ...] = ()
+        if max_distance is not None:
+            distances = nearest, farthest = _in_bins(allowed, min_distance, max_distance)
+            self._distances = range(nearest, farthest + 1)
+        elif parse_bp(min_distance):
+            raise InvalidRequestError("min_distance needs max_distance.")
+        super().__init__(allowed, operator.index(count), self._seed, *distances)
         self._ends = np.cumsum(allowed.runs[:, 2] - allowed.runs[:, 1])
+        self._at(0, 0)  # refuses distances at which nothing fits
 
-    def _at(self, epoch: int, index: int) -> Region:
-        place = draw(int(self._ends[-1]), Purpose.WINDOW, self._seed, epoch, index)
+    def _at(self, epoch: int, index: int) -> Region | RegionPair:
+        if self._distances is None:
+            return self._draw(self._seed, epoch, index)
+        # Drawing again until both sides are allowed makes all allowed pairs equally likely.
+        for attempt in range(_ATTEMPTS if self._distances else 0):
+            seed = draw(1 << 63, Purpose.DISTANCE, self._seed, attempt, 0)
+            rows = self._draw(seed, epoch, index)
+            bins = self._distances[draw(len(self._distances), Purpose.DISTANCE, seed, epoch, index)]
+            move = bins * self._allowed.resolution
+            columns = Region(rows.chrom, rows.start + move, rows.end + move)
+            if self._allowed.allows(columns):
+                return RegionPair(rows, columns)
+        raise InvalidRequestError("Hardly any pair of windows fits. Use a smaller min_distance.")
+
+    def _draw(self, seed: int, epoch: int, index: int) -> Region:
+        place = draw(int(self._ends[-1]), Purpose.WINDOW, seed, epoch, index)
         run = self._ends.searchsorted(place, side="right")
         chrom, _, end = self._allowed.runs[run]
         return self._allowed.region(chrom, end - (self._ends[run] - place))
@@ -154,10 +185,7 @@ class BandTiles(Sampler[RegionPair]):
     ) -> None:
         allowed = WindowStarts(chromsizes, size, resolution, **filters)
         step = allowed.in_bins("stride", size if stride is None else stride)
-        nearest = -(-max(0, parse_bp(min_distance)) // allowed.resolution)
-        farthest = (
-            min(parse_bp(max_distance), max(allowed.chromosomes.lengths)) // allowed.resolution
-        )
+        nearest, farthest = _in_bins(allowed, min_distance, max_distance)
         self._tiles = _tile(allowed, step)
         places = self._tiles[:, 0] << 40 | self._tiles[:, 1]
         self._first_columns = places.searchsorted(places + nearest)
@@ -169,6 +197,11 @@ class BandTiles(Sampler[RegionPair]):
         row = self._starts.searchsorted(index, side="right") - 1
         column = self._first_columns[row] + index - self._starts[row]
         return RegionPair(*(self._allowed.region(*self._tiles[k]) for k in (row, column)))
+
+
+def _in_bins(allowed: WindowStarts, nearest: int | str, farthest: int | str) -> tuple[int, int]:
+    most = min(parse_bp(farthest), max(allowed.chromosomes.lengths))
+    return -(-max(0, parse_bp(nearest)) // allowed.resolution), most // allowed.resolution
 
 
 def _tile(allowed: WindowStarts, step: int) -> NDArray[np.int64]:

@@ -1,0 +1,60 @@
+"""The ``inputs`` argument: checking it, and sending what a request needs of it."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any, TypeAlias
+
+from pydantic import TypeAdapter, ValidationError
+
+from hicserve._messages import quote
+from hicserve._wire.inputs import DNA, AnyInput, Contacts, Tracks, check_input_names
+from hicserve._wire.problems import explain
+from hicserve.errors import InvalidRequestError
+
+Inputs: TypeAlias = Mapping[str, DNA | Tracks | Contacts]
+
+
+def checked_inputs(inputs: Any, samples: Sequence[str]) -> dict[str, DNA | Tracks | Contacts]:
+    inputs = {} if inputs is None else inputs
+    if not isinstance(inputs, Mapping) or not all(
+        isinstance(name, str) and isinstance(wanted, DNA | Tracks | Contacts)
+        for name, wanted in inputs.items()
+    ):
+        raise InvalidRequestError(
+            f"inputs maps names to DNA, Tracks or Contacts, like {{'dna': hicserve.DNA('hg38')}}, "
+            f"not {quote(inputs)}."
+        )
+    for wanted in inputs.values():
+        for sample in samples if wanted.by_sample else ():
+            wanted._for(sample)
+    return check_input_names(dict(inputs)) or {}
+
+
+def inputs_to_json(
+    inputs: Inputs, samples: Sequence[str], dna_as_codes: bool = False
+) -> dict[str, Any]:
+    """Mappings by sample are cut down to these samples."""
+    sent = {}
+    for name, wanted in inputs.items():
+        changes: dict[str, Any] = {}
+        if wanted.by_sample and isinstance(getattr(wanted, wanted.by_sample), dict):
+            changes[wanted.by_sample] = {sample: wanted._for(sample) for sample in samples}
+            if isinstance(wanted, Tracks) and wanted.swap:
+                used = {track for tracks in changes["names"].values() for track in tracks}
+                changes["swap"] = [pair for pair in wanted.swap if pair[0] in used]
+        if dna_as_codes and isinstance(wanted, DNA):
+            changes["one_hot"] = False
+        sent[name] = wanted.model_copy(update=changes).model_dump(mode="json")
+    return sent
+
+
+def parse_inputs(text: str, genome: str | None) -> dict[str, Any]:
+    """Inputs from the command line, as they are sent. A `genome` adds its codes as "dna"."""
+    try:
+        inputs = TypeAdapter(dict[str, AnyInput]).validate_json(text)
+    except ValidationError as failure:
+        raise InvalidRequestError(f"--inputs: {explain(failure)}") from None
+    if genome is not None:
+        if "dna" in inputs:
+            raise InvalidRequestError("--genome adds the input 'dna'. Rename the one in --inputs.")
+        inputs["dna"] = DNA(genome, one_hot=False)
+    return {name: wanted.model_dump(mode="json") for name, wanted in inputs.items()}

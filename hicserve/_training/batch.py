@@ -1,0 +1,68 @@
+"""What a loader gives for one step."""
+
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, field, replace
+from typing import Any, Self
+
+from hicserve._client.tensors import load_torch, to_tensor
+from hicserve._genome.regions import Region, RegionPair
+
+
+@dataclass
+class Batch:
+    """One step's data.
+
+    Attributes
+    ----------
+    matrices
+        A tensor (or ndarray) of shape (B, samples, H, W). With ``mix``, (B, 1, H, W).
+    regions
+        The coordinates and strand really used: after jitter and flips, and on bin edges.
+    indices
+        Where each came from in the loader's regions, or with ``mix``, in its sample's.
+    inputs
+        The loader's ``inputs``, by name.
+    samples
+        The name of each channel, or with ``mix``, of each example's sample.
+    metadata
+        For each of `samples`, the further columns of its row in the sample sheet.
+
+    Examples
+    --------
+    >>> (batch,) = hicserve.Loader(client, "wildtype", ["chr1:1-2M"], resolution=4000)
+    >>> batch.regions
+    [Region(chrom='chr1', start=0, end=2000000, strand='+')]
+    """
+
+    matrices: Any
+    regions: list[Region | RegionPair]
+    indices: list[int]
+    inputs: dict[str, Any] = field(default_factory=dict)
+    samples: list[str] = field(default_factory=list)
+    metadata: list[dict[str, str]] = field(default_factory=list)
+
+    def to(self, *args: Any, **kwargs: Any) -> Self:
+        """A batch whose tensors are moved or converted, as by ``torch.Tensor.to``.
+
+        ndarrays become tensors. This batch is left as it is.
+        """
+        return self._with_tensors(lambda tensor: tensor.to(*args, **kwargs))
+
+    def pin_memory(self) -> Self:
+        """A batch whose tensors are in pinned memory. A DataLoader with `pin_memory` calls it."""
+        return self._with_tensors(lambda tensor: tensor.pin_memory())
+
+    def __iter__(self) -> Iterator[Any]:
+        """The tensors alone, from which Lightning's ``self.log`` takes the batch size."""
+        yield self.matrices
+        yield from self.inputs.values()
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        vars(self).update({"inputs": {}, "samples": [], "metadata": []} | state)
+
+    def _with_tensors(self, change: Callable[[Any], Any] = lambda tensor: tensor) -> Self:
+        def changed(data: Any) -> Any:
+            return change(data if load_torch().is_tensor(data) else to_tensor(data))
+
+        inputs = {name: changed(data) for name, data in self.inputs.items()}
+        return replace(self, matrices=changed(self.matrices), inputs=inputs)
