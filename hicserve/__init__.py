@@ -1,26 +1,30 @@
 """Hi-C contact matrices by region, straight from the original files.
 
-The names below, with those in `hicserve.errors` and `hicserve.transforms`, are the public API.
+The names below, with those in `errors`, `recipes` and `transforms`, are the public API.
 In their examples, `client` is ``hicserve.launch(demo=True)``.
 """
 
-from hicserve import _compat, errors, transforms
+from hicserve import _compat, errors, recipes, transforms
 from hicserve._client.client import Client
 from hicserve._client.launch import launch
 from hicserve._genome.regions import Region, RegionPair
 from hicserve._tables.read import read_regions
+from hicserve._training.batch import Batch
 from hicserve._training.dataset import ContactDataset
-from hicserve._training.loader import Batch, Loader
+from hicserve._training.loader import Loader
 from hicserve._training.samplers import BandTiles, RandomWindows, TiledWindows
 from hicserve._version import __version__
+from hicserve._wire.inputs import DNA, Contacts, Tracks
 from hicserve._wire.replies import SampleInfo
 from hicserve.errors import HicserveError, HicserveWarning
 
 __all__ = [
+    "DNA",
     "BandTiles",
     "Batch",
     "Client",
     "ContactDataset",
+    "Contacts",
     "HicserveError",
     "HicserveWarning",
     "Loader",
@@ -29,10 +33,12 @@ __all__ = [
     "RegionPair",
     "SampleInfo",
     "TiledWindows",
+    "Tracks",
     "__version__",
     "errors",
     "launch",
     "read_regions",
+    "recipes",
     "transforms",
 ]
 
