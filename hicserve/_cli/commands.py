@@ -20,13 +20,15 @@ from hicserve._cli.exports import export_grid
 from hicserve._cli.flags import flags_from, given
 from hicserve._client.arguments import as_window_queries
 from hicserve._client.client import Client
+from hicserve._client.inputs import parse_inputs
 from hicserve._client.launch import launch
+from hicserve._messages import choices, quote
 from hicserve._tables.names import parse_columns
 from hicserve._tables.read import read_regions
 from hicserve._version import __version__
 from hicserve._wire.options import Options, options_to_json
 from hicserve.app.settings import Settings, load_settings
-from hicserve.errors import HicserveError
+from hicserve.errors import HicserveError, InvalidRequestError
 
 cli = typer.Typer(
     help="Hi-C contact matrices by region, straight from the original files.",
@@ -40,6 +42,12 @@ Source = Annotated[str, typer.Argument(help="A server's URL, or a path to serve 
 Token = Annotated[str | None, typer.Option(help="The server's token. Default: HICSERVE_TOKEN.")]
 Force = Annotated[bool, typer.Option("--force", help="Replace the output if it exists.")]
 Raw = Annotated[bool, typer.Option("--no-balance", help="The same as --balance false.")]
+
+_COLUMNS = {
+    "samples": ("format", "resolutions", "weights", "assembly", "problems"),
+    "genomes": ("format", "chromosomes", "length", "problems"),
+    "tracks": ("format", "chromosomes", "length", "problems"),
+}
 
 
 def run() -> None:
@@ -103,21 +111,32 @@ def serve(
 def ls(
     source: Source,
     as_json: Annotated[bool, typer.Option("--json", help="Print JSON.")] = False,
+    kind: Annotated[
+        str | None,
+        typer.Option(help="Only samples, genomes or tracks. For --json, samples by default."),
+    ] = None,
     token: Token = None,
 ) -> None:
-    """List samples with their resolutions, weights, assembly and problems."""
+    """List samples, genomes and tracks, with what each holds and its problems."""
+    if kind not in (None, *_COLUMNS):
+        raise InvalidRequestError(f"--kind cannot be {quote(kind)}. {choices(_COLUMNS)}")
     with _connect(source, token) as client:
-        samples = list(client._listing(brief=False))
+        listed = {
+            name: list(client._listing(False)) if name == "samples" else client._inputs(name, False)
+            for name in ([kind or "samples"] if kind or as_json else _COLUMNS)
+        }
     if as_json:
-        print(json.dumps(samples, indent=2))
+        print(json.dumps(listed[kind or "samples"], indent=2))
         return
-    table = Table(box=None, pad_edge=False)
-    columns = ("name", "format", "resolutions", "weights", "assembly", "problems")
-    for column in columns:
-        table.add_column(column, overflow="fold")
-    for sample in samples:
-        table.add_row(*(_cell(sample[column]) for column in columns))
-    Console(width=None if sys.stdout.isatty() else 10_000).print(table)
+    console = Console(width=None if sys.stdout.isatty() else 10_000)
+    shown = [name for name, rows in listed.items() if rows] or [kind or "samples"]
+    for name in shown:
+        table = Table(box=None, pad_edge=False)
+        for column in ("name" if name == "samples" else name[:-1], *_COLUMNS[name]):
+            table.add_column(column, overflow="fold")
+        for row in listed[name]:
+            table.add_row(*(_cell(row[column]) for column in ("name", *_COLUMNS[name])))
+        console.print(*[""] * (name != shown[0]), table, sep="\n")
 
 
 @cli.command()
@@ -159,6 +178,10 @@ def export(
     one_based: Annotated[
         bool | None, typer.Option("--one-based/--zero-based", help="How the starts count.")
     ] = None,
+    genome: Annotated[str | None, typer.Option(help="Add this genome's DNA, as codes.")] = None,
+    inputs: Annotated[
+        str | None, typer.Option(help='Add inputs, as JSON: {"marks": {"input": "tracks", ...}}.')
+    ] = None,
     scheduler: Annotated[str | None, typer.Option(help="Fetch on this Dask cluster.")] = None,
     raw: Raw = False,
     force: Force = False,
@@ -167,6 +190,8 @@ def export(
 ) -> None:
     """Write (regions, samples, H, W) to an array. Run it again to resume a Zarr export."""
     options = _options(flags, raw)
+    if genome or inputs:
+        options["inputs"] = parse_inputs(inputs or "{}", genome)
     outputs.check(out, (".npy", ".zarr"), force)
     queries = as_window_queries(
         read_regions(regions, split, columns=parse_columns(columns), one_based=one_based)

@@ -2,12 +2,14 @@
 
 import contextlib
 import json
+import math
 import os
+import re
 import shutil
 from collections import deque
 from collections.abc import Generator, Iterable
 from pathlib import Path
-from typing import Any, Protocol
+from typing import Any, Protocol, TypeAlias
 
 import numpy as np
 from numpy.typing import NDArray
@@ -20,18 +22,23 @@ from hicserve._client.prefetch import prefetch
 from hicserve._client.progress import progress_bar
 from hicserve._extras import require
 from hicserve._genome.regions import WindowQuery
+from hicserve._messages import quote
 from hicserve._version import __version__
 from hicserve._wire import npy
 from hicserve.errors import ExportError
 
-FORMAT_VERSION = 1
+# One array, and a Zarr group of several.
+_ARRAY_FORMAT, _GROUP_FORMAT = 1, 2
 _IN_FLIGHT = 3
+_DRAFT_FILES = ("regions_written", "origins", "lock")
 _ZARR_CHUNK_BYTES = 1 << 20
 _REGION_COLUMNS = [name + side for side in "12" for name in ("chrom", "start", "end", "strand")]
 
+_Arrays: TypeAlias = dict[str, NDArray[Any]]
+
 
 class _Blocks(Protocol):
-    def __call__(self, first: int, end: int | None = None) -> Generator[NDArray[Any], None, None]:
+    def __call__(self, first: int, end: int | None = None) -> Generator[_Arrays, None, None]:
         """The blocks of these regions, in order."""
 
 
@@ -44,9 +51,14 @@ def export_grid(
     scheduler: str | None,
     force: bool,
 ) -> None:
+    if options.get("inputs") and out.suffix != ".zarr":
+        raise ExportError("With inputs there are several arrays. Export to a name ending in .zarr.")
+    for name in options.get("inputs", ()):
+        if name in _DRAFT_FILES or not re.fullmatch(r"[^\W_][\w-]*", name):
+            raise ExportError(f"An exported input cannot be called {quote(name)}. Rename it.")
     grid, windows = check_grid(client, samples, queries, options)
     description = {
-        "format_version": FORMAT_VERSION,
+        "format_version": _GROUP_FORMAT if grid.inputs else _ARRAY_FORMAT,
         "hicserve_version": __version__,
         "samples": samples,
         "readings": grid.readings,
@@ -57,32 +69,32 @@ def export_grid(
 
     with contextlib.ExitStack() as stack:
 
-        def fetch(first: int, end: int | None) -> Generator[NDArray[Any], None, None]:
+        def fetch(first: int, end: int | None) -> Generator[_Arrays, None, None]:
             tasks = grid.blocks(queries[first:end])
             if scheduler is None:
-                fetched = prefetch(lambda task, _: task(), tasks, _IN_FLIGHT)
+                fetched = prefetch(lambda task, _: task.arrays(), tasks, _IN_FLIGHT)
             else:
                 fetched = _on_dask(scheduler, tasks)
             label, total = ("regions", len(queries)) if end is None else ("regions compared", end)
             with progress_bar(label, first, total, True) as advance, contextlib.closing(fetched):
                 for block in fetched:
                     yield block
-                    advance(len(block))
+                    advance(len(block["matrices"]))
 
-        def blocks(first: int, end: int | None = None) -> Generator[NDArray[Any], None, None]:
+        def blocks(first: int, end: int | None = None) -> Generator[_Arrays, None, None]:
             return stack.enter_context(contextlib.closing(fetch(first, end)))
 
         write = _write_npy if out.suffix == ".npy" else _write_zarr
         write(out, grid, description, blocks, force)
 
 
-def _on_dask(address: str, tasks: Iterable[Block]) -> Generator[NDArray[Any], None, None]:
+def _on_dask(address: str, tasks: Iterable[Block]) -> Generator[_Arrays, None, None]:
     """Blocks come back here in order, so the cluster needs no access to the output."""
     with require("distributed", "dask").Client(address) as cluster:
         depth = max(_IN_FLIGHT, 2 * len(cluster.nthreads()))
         pending: deque[Any] = deque()
         for task in tasks:
-            pending.append(cluster.submit(task, key=f"hicserve-{os.urandom(8).hex()}"))
+            pending.append(cluster.submit(task.arrays, key=f"hicserve-{os.urandom(8).hex()}"))
             if len(pending) == depth:
                 yield pending.popleft().result()
         while pending:
@@ -97,7 +109,7 @@ def _write_npy(
     with whole_file(out, force) as file:
         file.write(npy.header((len(description["regions"]), *grid.item_shape), grid.dtype))
         for block in blocks(0):
-            file.write(block.data)
+            file.write(block["matrices"].data)
         file.flush()
         _write_text(sidecar, json.dumps(description))
 
@@ -109,18 +121,18 @@ def _write_zarr(
     draft = draft_of(out)
     draft.mkdir(exist_ok=True)
     # Only the marker says how far the draft has come. It follows the blocks that it counts.
-    marker, stamps, lock = (draft / name for name in ("regions_written", "origins", "lock"))
+    marker, stamps, lock = (draft / name for name in _DRAFT_FILES)
     origins = json.dumps(without_machines(grid.origins))
     # NFS shares the locks of files between machines, but not those of folders.
     with exclusively(draft), exclusively(lock):
         if out.exists() and not marker.exists() and not force:  # another export has just ended
             shutil.rmtree(draft, ignore_errors=True)
         refuse_existing(out, force)
-        array = zarr.open_array(draft, mode="r+") if marker.exists() else None
-        if array is not None:
+        root = zarr.open(draft, mode="r+") if marker.exists() else None
+        if root is not None:
             untouched = bool(grid.origins) and stamps.exists() and stamps.read_text() == origins
-            if not _continues(array.attrs["hicserve"], description) or not (
-                untouched or _holds(array, int(marker.read_text()), blocks)
+            if not _continues(root.attrs["hicserve"], description) or not (
+                untouched or _holds(_arrays(root, grid), int(marker.read_text()), blocks)
             ):
                 if not force:
                     raise ExportError(
@@ -128,26 +140,20 @@ def _write_zarr(
                         "Repeat that command, or start again with --force."
                     )
                 marker.unlink()
-                array = None
-        if array is None:
+                root = None
+        if root is None:
             # Zarr's own overwriting would remove the folder, and the locks with it.
             for path in set(draft.iterdir()) - {lock}:
                 _remove(path)
-            chunk = max(1, min(_ZARR_CHUNK_BYTES // grid.item_nbytes, grid.block_length))
-            array = zarr.create_array(
-                draft,
-                shape=(len(description["regions"]), *grid.item_shape),
-                chunks=(chunk, *grid.item_shape),
-                dtype=grid.dtype,
-                fill_value=0 if grid.dtype.startswith("int") else float("nan"),
-                attributes={"hicserve": description},
-            )
+            root = _create(zarr, draft, grid, description)
             _write_text(marker, "0")
         _write_text(stamps, origins)
         written = int(marker.read_text())
+        arrays = _arrays(root, grid)
         for block in blocks(written):
-            array[written : written + len(block)] = block
-            written += len(block)
+            for name, values in block.items():
+                arrays[name][written : written + len(values)] = values
+            written += len(block["matrices"])
             _write_text(marker, str(written))
         if out.exists():
             # An old export is moved aside first, so that it is never seen half deleted.
@@ -157,14 +163,41 @@ def _write_zarr(
             (out / path.name).unlink(missing_ok=True)
 
 
-def _holds(array: Any, written: int, blocks: _Blocks) -> bool:
+def _create(zarr: Any, draft: Path, grid: Grid, description: dict[str, Any]) -> Any:
+    def layout(shape: tuple[int, ...], dtype: str) -> dict[str, Any]:
+        nbytes = math.prod(shape) * np.dtype(dtype).itemsize
+        return {
+            "shape": (len(description["regions"]), *shape),
+            "chunks": (max(1, min(_ZARR_CHUNK_BYTES // nbytes, grid.block_length)), *shape),
+            "dtype": dtype,
+            "fill_value": float("nan") if dtype.startswith("float") else 0,
+        }
+
+    attributes = {"hicserve": description}
+    if not grid.inputs:
+        return zarr.create_array(
+            draft, **layout(grid.item_shape, grid.dtype), attributes=attributes
+        )
+    group = zarr.create_group(draft, attributes=attributes)
+    for name, shape, dtype in grid.arrays:
+        group.create_array(name, **layout(shape, dtype))
+    return group
+
+
+def _arrays(root: Any, grid: Grid) -> dict[str, Any]:
+    return {name: root[name] for name, _, _ in grid.arrays} if grid.inputs else {"matrices": root}
+
+
+def _holds(arrays: dict[str, Any], written: int, blocks: _Blocks) -> bool:
     """Whether the regions that were written are what today's files give."""
     start = 0
     with contextlib.closing(blocks(0, written)) as fetched:
         for block in fetched:
-            if not np.array_equal(array[start : start + len(block)], block, equal_nan=True):
-                return False
-            start += len(block)
+            end = start + len(block["matrices"])
+            for name, values in block.items():
+                if not np.array_equal(arrays[name][start:end], values, equal_nan=True):
+                    return False
+            start = end
     return True
 
 
