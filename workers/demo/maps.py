@@ -1,4 +1,5 @@
-"""The demo data: four small synthetic samples with compartments, domains, loops and gaps.
+"""The demo data: four small synthetic samples with compartments, domains, loops and gaps,
+and a genome and two tracks that go with them.
 
 Run as ``python -m hicserve.workers.demo.maps FOLDER``.
 """
@@ -11,6 +12,7 @@ import numpy as np
 import pandas as pd
 
 from hicserve._arrays import Floats, Ints
+from hicserve.workers.demo.inputs import write_inputs
 
 CHROMSIZES = {"chr1": 16_000_000, "chr2": 11_520_000, "chr3": 6_401_234}
 RESOLUTIONS = (4000, 16_000, 64_000)
@@ -75,6 +77,11 @@ def write_demo(folder: Path) -> None:
             _write_level(folder / f"{name}.mcool", genome, pairs, resolution)
     anchors = [genome.bins.iloc[side].reset_index(drop=True) for side in genome.loops.T]
     pd.concat(anchors, axis=1).to_csv(folder / "loops.bedpe", sep="\t", header=False, index=False)
+    # A border between compartments is stronger than one within.
+    steps = (np.diff(labels, prepend=0) > 0 for labels in (genome.domain, genome.neighbourhood))
+    borders = 0.6 * next(steps) + 0.4 * next(steps)
+    active = genome.neighbourhood % 2 == 0
+    write_inputs(folder, CHROMSIZES, _STEP, borders, active, genome.visibility == 0)
 
 
 def _write_level(path: Path, genome: Genome, pairs: tuple[Ints, Ints], resolution: int) -> None:
