@@ -15,6 +15,7 @@ NAMED = {
     for name, value in vars(hicserve.Client).items()
     if name[0] != "_" and name != "close"
 }
+NAMED |= {f"recipes.{name}": getattr(hicserve.recipes, name) for name in hicserve.recipes.__all__}
 PUBLIC = {
     name: value
     for name, value in NAMED.items()

@@ -13,9 +13,10 @@ from tests.servers import ROOT, Served, run, script
 
 def test_the_public_names_are_those_we_mean_to_keep():
     assert sorted(hicserve.__all__) == [
-        *("BandTiles", "Batch", "Client", "ContactDataset", "HicserveError", "HicserveWarning"),
-        *("Loader", "RandomWindows", "Region", "RegionPair", "SampleInfo", "TiledWindows"),
-        *("__version__", "errors", "launch", "read_regions", "transforms"),
+        *("BandTiles", "Batch", "Client", "ContactDataset", "Contacts", "DNA", "HicserveError"),
+        *("HicserveWarning", "Loader", "RandomWindows", "Region", "RegionPair", "SampleInfo"),
+        *("TiledWindows", "Tracks", "__version__", "errors", "launch", "read_regions", "recipes"),
+        "transforms",
     ]
     assert sorted(transforms.__all__) == [
         *("Band", "Clip", "ClipToDiagonal", "Coarsegrain", "Crop", "FillDiagonals"),
@@ -24,8 +25,9 @@ def test_the_public_names_are_those_we_mean_to_keep():
         *("Stripes", "Thin", "UpperTriangle", "akita", "akita2", "corigami", "orca"),
     ]
     assert [name for name in dir(hicserve.Client) if not name.startswith("_")] == [
-        *("close", "fetch", "fetch_batch", "info", "masked_regions", "pileup", "samples"),
-        *("to_dask", "token", "url"),
+        *("close", "fetch", "fetch_batch", "fetch_items", "fetch_sequence", "fetch_track"),
+        *("genomes", "info", "masked_regions", "pileup", "samples", "table", "to_dask", "token"),
+        *("tracks", "url"),
     ]
 
 

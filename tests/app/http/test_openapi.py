@@ -50,4 +50,4 @@ def test_schemathesis_finds_no_5xx_and_no_mismatch(client, tmp_path):
         cwd=tmp_path,
         timeout=220,
     )
-    assert "Tested: 13" in done.stdout
+    assert "Tested: 17" in done.stdout

@@ -1,0 +1,104 @@
+"""Each recipe gives its model's shapes, and the example learns."""
+
+import re
+import sys
+
+import numpy as np
+import pytest
+
+import hicserve
+from hicserve import recipes
+from tests import references
+from tests.servers import ROOT, run
+
+
+def example(client, recipe, region="chr1:2M-4M", sample="wildtype"):
+    (batch,) = hicserve.Loader(client, sample, [region], as_tensor=False, **recipe)
+    return batch, {"target": batch.matrices.shape[2:]} | {
+        k: v.shape[1:] for k, v in batch.inputs.items()
+    }
+
+
+@pytest.mark.parametrize(
+    ("recipe", "shapes"),
+    [
+        (recipes.akita("genome", resolution=4000), {"target": (99_681,), "dna": (4, 512 * 4000)}),
+        (recipes.akita2("genome", resolution=4000), {"target": (130_305,), "dna": (4, 640 * 4000)}),
+        (recipes.orca("genome", resolution=4000), {"target": (250, 250), "dna": (4, 1000 * 4000)}),
+        (
+            recipes.epiphany(["ctcf", "atac"], resolution=4000),
+            {"target": (200, 100), "tracks": (2, 16_000)},
+        ),
+    ],
+)
+def test_shapes_on_the_demo(client, recipe, shapes):
+    assert example(client, recipe)[1] == shapes
+
+
+def test_the_published_lengths_and_augmentation():
+    published = [
+        recipes.akita("g"),
+        recipes.akita2("g"),
+        recipes.orca("g"),
+        recipes.orca("g", "32Mb"),
+    ]
+    assert [r["resolution"] * r["bins"] for r in published] == [
+        1_048_576,
+        1_310_720,
+        10**6,
+        32 * 10**6,
+    ]
+    assert [r["inputs"]["dna"].shift for r in published] == [11, 11, 100, 1000]
+    epiphany = recipes.epiphany(["t"])
+    assert (
+        epiphany["resolution"] * epiphany["bins"] + 2 * epiphany["inputs"]["tracks"].flank
+        == 3_400_000
+    )
+    for make in (recipes.akita, recipes.akita2, recipes.orca):
+        fixed = make("g", train=False)
+        assert (fixed["flip"], fixed["shuffle"], fixed["inputs"]["dna"].shift) == (False, False, 0)
+    nested = [wanted.transform[1].margin for wanted in list(published[3]["inputs"].values())[1:]]
+    assert [8000 - 2 * margin for margin in nested] == [4000, 2000, 1000, 500, 250]
+
+
+def test_corigami_is_centred_on_its_map(client, reference):
+    recipe = recipes.corigami("genome", "ctcf", "atac", train=False, resolution=16_000, bins=130)
+    batch, shapes = example(client, recipe, hicserve.Region("chr1", 1_600_000, 1_600_001, "-"))
+    assert shapes == {
+        "target": (256, 256),
+        "dna": (2**21, 5),
+        "ctcf": (2**21, 1),
+        "atac": (2**21, 1),
+    }
+    wide = hicserve.Region("chr1", 2_640_000 - 2**20, 2_640_000 + 2**20, "-")
+    letters = np.frombuffer(b"ATCGN", np.uint8)[batch.inputs["dna"][0].argmax(axis=1)]
+    assert letters.tobytes().decode() == client.fetch_sequence("genome", wide)
+    np.testing.assert_allclose(
+        batch.inputs["atac"][0, :, 0], np.log1p(client.fetch_track("atac", wide)), 1e-6
+    )
+    raw = reference("wildtype", 16_000).matrix(balance=False).fetch("chr1:1600000-3680000")
+    np.testing.assert_allclose(
+        batch.matrices[0, 0], references.corigami(raw[::-1, ::-1] * 1.0), 1e-5, 1e-6
+    )
+
+
+def pearsons(*arguments):
+    printed = run(sys.executable, ROOT / "examples" / "akita.py", *arguments).stdout
+    return list(map(float, re.findall(r"Pearson (\S+)", printed)))
+
+
+def test_the_akita_example_learns_from_the_demo(demo):
+    untrained, *_, trained = pearsons()
+    assert trained > max(0.3, untrained + 0.2)
+    assert len((ROOT / "examples" / "akita.py").read_text().splitlines()) < 60
+
+
+def test_the_akita_example_runs_on_yeast(shared):
+    files = [
+        shared / "real" / "yeast.10kb.cool",
+        shared / "tracks" / "sacCer3.2bit",
+        shared / "tracks" / "Scc1.bw",
+    ]
+    scores = pearsons("--files", *files, "--train", "II", "IV", "--valid", "XVI", "--bins", 32)
+    assert len(scores) == 4
+    assert np.isfinite(scores).all()
