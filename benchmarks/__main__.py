@@ -3,7 +3,7 @@
 import argparse
 import importlib
 
-SECTIONS = ["workload", "shapes", "targets", "scaling", "startup", "remote"]
+SECTIONS = ["workload", "shapes", "targets", "examples", "scaling", "startup", "remote", "release"]
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)

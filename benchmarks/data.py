@@ -1,5 +1,7 @@
 """The benchmarks' files, written once into the user's cache folder."""
 
+from functools import partial
+
 import cooler
 import hictkpy
 import numpy as np
@@ -8,6 +10,8 @@ import platformdirs
 
 import hicserve
 from benchmarks.maps import HG38, NAMES, write_sample
+from hicserve.workers.demo.writers import write_bigwig
+from tests.workers.readers.files import two_bit
 
 ROOT = platformdirs.user_cache_path("hicserve") / "bench"
 CHROMS = {name: HG38[name] for name in ("chr12", "chr21")}
@@ -16,7 +20,7 @@ CELLS = 1000
 CELL_RESOLUTION = 1_000_000
 
 
-def _once(path, write):
+def once(path, write):
     if not path.exists():
         print(f"Writing {path}", flush=True)
         path.parent.mkdir(parents=True, exist_ok=True)
@@ -30,7 +34,7 @@ def _once(path, write):
 def maps():
     """The four samples of the standard workload, by name."""
     return {
-        name: _once(
+        name: once(
             ROOT / "maps" / f"{name}.mcool",
             lambda draft, seed=seed: write_sample(draft, seed, list(CHROMS), 650),
         )
@@ -40,7 +44,38 @@ def maps():
 
 def deep():
     """chr21 at ten times the depth."""
-    return _once(ROOT / "deep.mcool", lambda draft: write_sample(draft, 0, ["chr21"], 650, 10))
+    return once(ROOT / "deep.mcool", lambda draft: write_sample(draft, 0, ["chr21"], 650, 10))
+
+
+def chr21(resolution, count):
+    """Samples at one resolution, with contacts on chr21 alone."""
+
+    def write(draft, seed):
+        write_sample(draft, seed, ["chr21"], 650 * resolution // 4000, resolutions=[resolution])
+
+    paths = [ROOT / f"chr21-{resolution}" / f"sample{seed}.mcool" for seed in range(count)]
+    return [once(path, partial(write, seed=seed)) for seed, path in enumerate(paths)]
+
+
+def genome_and_tracks():
+    """Random DNA for chr21, a track that changes about every 50 bp, and one about every 10 bp."""
+    rng, length = np.random.default_rng(0), HG38["chr21"]
+
+    def write_genome(draft):
+        letters = np.frombuffer(b"ACGT", np.uint8)[rng.integers(0, 4, length, np.uint8)]
+        draft.write_bytes(two_bit({"chr21": letters.tobytes()}))
+
+    def write_track(draft, step):
+        edges = np.cumsum(rng.integers(1, 2 * step, length // step))
+        edges = edges[edges < length]
+        values = rng.poisson(3, len(edges) - 1) / 4
+        write_bigwig(draft, {"chr21": length}, {"chr21": (edges[:-1], edges[1:], values)})
+
+    return {
+        "genome": once(ROOT / "chr21.2bit", write_genome),
+        "ctcf": once(ROOT / "ctcf.bw", partial(write_track, step=50)),
+        "atac": once(ROOT / "atac.bw", partial(write_track, step=10)),
+    }
 
 
 def juicer():
@@ -53,7 +88,7 @@ def juicer():
             writer.add_pixels(source.pixels()[start : start + 4_000_000])
         writer.finalize()
 
-    return _once(ROOT / "juicer.hic", write)
+    return once(ROOT / "juicer.hic", write)
 
 
 def cells():
@@ -70,7 +105,7 @@ def cells():
             pixels[f"cell{cell:04}"] = pd.DataFrame(table)
         cooler.create_scool(str(draft), bins, pixels, ordered=True)
 
-    return _once(ROOT / "cells.scool", write)
+    return once(ROOT / "cells.scool", write)
 
 
 def windows(count, seed, size=2_000_000, chroms=CHROMS):

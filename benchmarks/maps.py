@@ -50,24 +50,26 @@ def draw_pairs(
     return rows[keep], cols[keep]
 
 
-def write_sample(path: Path, seed: int, chroms: list[str], depth: int, rounds: int = 1) -> None:
+def write_sample(
+    path: Path, seed: int, chroms: list[str], depth: int, rounds: int = 1, resolutions=RESOLUTIONS
+) -> None:
     """`rounds` multiplies the depth, drawing that many times to bound the memory."""
     rng = np.random.default_rng(seed)
     sizes = pd.Series(HG38)
-    fine = cooler.binnify(sizes, RESOLUTIONS[0])
+    fine = cooler.binnify(sizes, resolutions[0])
     bias = draw_bias(rng, len(fine))
     spans = [np.flatnonzero(fine["chrom"] == c)[[0, -1]] + [0, 1] for c in HG38 if c in chroms]
     pairs = [
         np.hstack([draw_pairs(rng, lo, hi, bias, depth) for _ in range(rounds)]) for lo, hi in spans
     ]
-    for resolution in RESOLUTIONS:
+    for resolution in resolutions:
         bins = cooler.binnify(sizes, resolution)
         coarse = np.cumsum(fine["start"].to_numpy() % resolution == 0) - 1
         visible = np.bincount(coarse, bias) / np.bincount(coarse)
         bins["weight"] = (
             1
             / np.where(visible > 0.25, visible, np.nan)
-            / np.sqrt(2 * depth * rounds * resolution / RESOLUTIONS[0])
+            / np.sqrt(2 * depth * rounds * resolution / resolutions[0])
         )
 
         def pixels(coarse=coarse):
@@ -78,7 +80,7 @@ def write_sample(path: Path, seed: int, chroms: list[str], depth: int, rounds: i
 
         cooler.create_cooler(
             f"{path}::/resolutions/{resolution}", bins, pixels(), assembly="hg38", ordered=True,
-            mode="w" if resolution == RESOLUTIONS[0] else "a",
+            mode="w" if resolution == resolutions[0] else "a",
             boundscheck=False, dupcheck=False, triucheck=False,
         )  # fmt: skip
     with h5py.File(path, "r+") as f:

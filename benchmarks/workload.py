@@ -90,7 +90,7 @@ def _cached(paths, repeat, rates, memory, extras):
             check(streaming, paths, data.windows(2, 70 + repeat))
         memory["warm npy"] = server_peak_mb(client)
 
-        ours, theirs = _get_latency(client, names[0]), _hictkpy_latency(paths[names[0]])
+        ours, theirs = get_latency(client, names[0]), _hictkpy_latency(paths[names[0]])
         extras["One warm GET, ms"].append(1000 * ours)
         extras["One hictkpy fetch, ms"].append(1000 * theirs)
         extras["hictkpy fetch / GET"].append(theirs / ours)
@@ -105,7 +105,7 @@ def _precomputed(client, names):
     return batches.size * len(names) / seconds(lambda: sum(len(array[k]) for k in batches))
 
 
-def _get_latency(client, name):
+def get_latency(client, name):
     """A plain HTTP GET on a kept-alive connection, with its body read."""
     connection = http.client.HTTPConnection(client.url.removeprefix("http://"))
 
