@@ -72,6 +72,33 @@ def client(maps, demo):
         yield launched
 
 
+@pytest.fixture(scope="session")
+def _linked_server(tmp_path_factory):
+    """A server whose folder is a link."""
+    empty, link = tmp_path_factory.mktemp("empty"), tmp_path_factory.mktemp("link") / "served"
+    link.symlink_to(empty)
+    with hicserve.launch(link, workers=1) as launched:
+        yield launched, link, empty
+
+
+@pytest.fixture
+def serve(_linked_server):
+    """Serves a folder for one test, with one worker and the default settings, without a launch."""
+    launched, link, empty = _linked_server
+
+    def show(folder):
+        link.unlink()
+        link.symlink_to(folder)
+        servers.eventually(lambda: is_empty() == (folder == empty))
+        return launched
+
+    def is_empty():
+        return not servers.request(launched, "/v1/samples", limit=1).json["samples"]
+
+    yield show
+    show(empty)
+
+
 @pytest.fixture(scope="module")
 def cluster():
     """Dask in two processes."""

@@ -44,8 +44,11 @@ def plan_batch(request: BatchRequest, named: dict[str, Source], limits: Limits) 
     """`named` has the source of each sample that the request names."""
     sources, steps = tuple(named.values()), request.transform or []
     number = {name: k for k, name in enumerate(named)}
-    label = f"{'items' if request.items else 'regions'}[{{}}]".format
     leading: tuple[int, ...]
+
+    def label(row: int) -> str:
+        return f"{'items' if request.items else 'regions'}[{row % len(queries)}]"
+
     if request.items:
         source_of = np.array([number[item.sample] for item in request.items], np.int64)
         queries = [(item.region, item.region2) for item in request.items]
@@ -58,8 +61,9 @@ def plan_batch(request: BatchRequest, named: dict[str, Source], limits: Limits) 
         table, starts = _locate_in_each(sources, queries, request)
         if request.keys:
             Windows(table).keys[:] = request.keys * (len(table) // len(queries))
-        distinct = Windows(table[: len(queries)])
-        used = coordinates(sources[0].bins, distinct)
+        # Bin tables that agree within a region may still continue differently past an end.
+        distinct = Windows(table)
+        used = coordinates(sources[0].bins, distinct[: len(queries)])
         chosen, by_sample = tuple(map(number.__getitem__, names)), request.order == "samples"
         leading = (len(names), len(queries))[:: 1 if by_sample else -1]
         small = len(names) * len(queries) <= _LARGEST_KEPT_GRID

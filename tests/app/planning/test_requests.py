@@ -3,9 +3,11 @@
 import json
 import pickle
 
+import numpy as np
 import pytest
 
 from hicserve import errors
+from tests import coolers
 from tests.servers import request
 
 
@@ -78,3 +80,17 @@ def test_unequal_shapes_point_to_bins(client):
     with pytest.raises(errors.ShapeError, match=r"regions\[1\].*\(11, 11\).*bins="):
         client.fetch_batch("a", regions)
     assert client.fetch_batch("a", regions, bins=10).shape == (1, 2, 10, 10)
+
+
+def test_samples_whose_bins_differ_only_past_the_end_are_not_stacked(serve, tmp_path):
+    bins, pixels = coolers.small_tables()
+    coolers.write(tmp_path / "regular.cool", bins, pixels)
+    bins.loc[170, "end"] = bins.loc[171, "start"] = 97  # on chr2, so chr1's bins stay the same
+    coolers.write(tmp_path / "uneven.cool", bins, pixels)
+    client, samples = serve(tmp_path), ["regular", "uneven"]
+    regions = ["chr1:0-110", "chr1:1500-1608"]  # chr1 ends at 1605
+    with pytest.raises(errors.ShapeError, match=r"regions\[1\].*\(12, 12\)"):
+        client.fetch_batch(samples, regions, edge="pad")
+    with pytest.raises(errors.InvalidRequestError, match=r"regions\[1\] needs padding"):
+        client.fetch_batch(samples, regions, edge="pad", balance=False, dtype="int32")
+    np.testing.assert_array_equal(*client.fetch_batch(samples, regions, edge="pad", bins=12))
