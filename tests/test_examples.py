@@ -1,5 +1,6 @@
 """The scripts in examples/, run as a user runs them."""
 
+import json
 import os
 import re
 import sys
@@ -10,51 +11,52 @@ import torch
 from tests.servers import ROOT, run
 from tests.training.ranks import LOOPBACK, torchrun
 
+# Equal weights need equally many threads in every run.
+SMALL = LOOPBACK | {"HICSERVE_WORKERS": "1", "OMP_NUM_THREADS": "1"}
+
 
 def test_the_loop_that_used_to_hang_ends(demo):
     printed = run(sys.executable, ROOT / "examples" / "fork_pool.py").stdout
     assert printed.splitlines() == [f"epoch {epoch}: (8, 500, 500)" for epoch in range(3)]
 
 
-def test_the_example_ends_with_the_same_weights_after_an_interruption(demo, tmp_path):
-    def train(name, *flags):
-        run(
-            sys.executable,
-            ROOT / "examples" / "train.py",
-            "--epochs=2",
-            "--checkpoint",
-            tmp_path / name,
-            *flags,
-        )
-        return torch.load(tmp_path / name)
+def run_forked(library, ranks, *commands):
+    """What each run prints. They share their imports, which take most of an example's time."""
+    commands = [json.dumps(list(map(str, command))) for command in commands]
+    driver = [sys.executable, "-m", "tests.training.forked_runs", library, ranks]
+    return run(*driver, *commands, cwd=ROOT, env=os.environ | SMALL, timeout=200).stdout.split("\f")
 
-    straight, halfway, resumed = train("a.pt"), train("b.pt", "--stop-after=7"), train("b.pt")
-    assert halfway["loader"]["batch"] == 7
-    torch.testing.assert_close(resumed["network"], straight["network"], rtol=0, atol=0)
+
+def test_the_example_ends_with_the_same_weights_after_an_interruption(demo, tmp_path):
+    def train(name):
+        return [ROOT / "examples" / "train.py", "--epochs=2", "--checkpoint", tmp_path / name]
+
+    run_forked("torch._dynamo", 1, train("a.pt"), [*train("b.pt"), "--stop-after=7"])
+    assert torch.load(tmp_path / "b.pt")["loader"]["batch"] == 7
+    run(sys.executable, *train("b.pt"), env=os.environ | SMALL)
+    straight, resumed = (torch.load(tmp_path / name)["network"] for name in ("a.pt", "b.pt"))
+    torch.testing.assert_close(resumed, straight, rtol=0, atol=0)
 
 
 def test_the_example_under_torchrun(demo, tmp_path):
     flags = ["--epochs=2", "--checkpoint", tmp_path / "x.pt"]
-    done = run(*torchrun(), ROOT / "examples" / "train.py", *flags, env=os.environ | LOOPBACK)
+    done = run(*torchrun(), ROOT / "examples" / "train.py", *flags, env=os.environ | SMALL)
     assert "epoch 1: loss" in done.stdout
     assert torch.load(tmp_path / "x.pt")["loader"]["world_size"] == 2
 
 
 @pytest.mark.timeout(400)
 def test_the_lightning_example_resumes_to_the_same_weights(maps, tmp_path):
-    def train(name, *flags):
+    def train(name):
         example = ROOT / "examples" / "lightning.py"
-        flags = [maps / "a.cool", f"--checkpoint={name}", *flags]
-        done = run(
-            sys.executable, example, *flags, cwd=tmp_path, env=os.environ | LOOPBACK, timeout=130
-        )
-        return torch.load(tmp_path / name), re.findall(r"epoch \d.* at (\S+)", done.stdout)
+        return [example, maps / "a.cool", "--checkpoint", tmp_path / name]
 
-    straight, regions = train("a.ckpt")
-    assert len(set(regions)) == 3
-    halfway, early = train("b.ckpt", "--stop-after=8")
-    (state,) = halfway["loops"]["fit_loop"]["state_dict"]["combined_loader"]
+    printed = run_forked("lightning", 2, train("a.ckpt"), [*train("b.ckpt"), "--stop-after=8"])[:2]
+    (state,) = torch.load(tmp_path / "b.ckpt")["loops"]["fit_loop"]["state_dict"]["combined_loader"]
     assert (state["epoch"], state["batch"], state["world_size"]) == (1, 2, 2)
-    resumed, late = train("b.ckpt")
+    done = run(sys.executable, *train("b.ckpt"), cwd=tmp_path, env=os.environ | SMALL, timeout=130)
+    regions, early, late = (re.findall(r"epoch \d.* at (\S+)", x) for x in (*printed, done.stdout))
+    assert len(set(regions)) == 3
     assert early + late == regions
-    torch.testing.assert_close(resumed["state_dict"], straight["state_dict"], rtol=0, atol=0)
+    straight, resumed = (torch.load(tmp_path / f"{name}.ckpt")["state_dict"] for name in "ab")
+    torch.testing.assert_close(resumed, straight, rtol=0, atol=0)

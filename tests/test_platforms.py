@@ -12,6 +12,7 @@ import numpy as np
 import pytest
 
 from hicserve import _limits
+from hicserve.app.settings import load_settings
 from tests import coolers, nginx
 from tests.servers import Served, connect, run, script
 
@@ -200,9 +201,12 @@ def test_unlike_processors_share_no_file_of_compiled_kernels(tmp_path):
         ),
     ],
 )
-def test_defaults_follow_the_cgroup(tmp_path, membership, files):
+def test_defaults_follow_the_cgroup(tmp_path, monkeypatch, membership, files):
+    monkeypatch.setattr(os, "sched_getaffinity", lambda _: range(8), raising=False)
     for name, text in (files | {"membership": membership}).items():
         (tmp_path / name).parent.mkdir(parents=True, exist_ok=True)
         (tmp_path / name).write_text(text)
-    assert _limits.cpu_count(tmp_path, tmp_path / "membership") == 1
-    assert _limits.memory_limit(tmp_path, tmp_path / "membership") == 1000
+    for limit in (_limits.cpu_count, _limits.memory_limit):
+        monkeypatch.setattr(limit, "__defaults__", (tmp_path, tmp_path / "membership"))
+    settings = load_settings({"demo": True})
+    assert (settings.workers, settings.cache_size) == (1, 500)

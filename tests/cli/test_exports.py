@@ -28,7 +28,8 @@ def export_command(client, folder, out, count, *flags):
 @pytest.mark.parametrize("on_dask", [False, True])
 def test_an_interrupted_zarr_export_resumes(client, cluster, tmp_path, on_dask):
     flags = ["--scheduler", cluster.scheduler_address] * on_dask
-    regions, command = export_command(client, tmp_path, "x.zarr", 120, *flags)
+    regions, command = export_command(client, tmp_path, "x.zarr", 72, *flags)
+    tasks = cluster.scheduler.n_tasks
     environment, marker = environment_for(client), tmp_path / "x.zarr.partial" / "regions_written"
     with subprocess.Popen([sys.executable, "-m", "hicserve", *command], env=environment) as export:
         eventually(lambda: marker.exists() and marker.read_text() != "0", 60)
@@ -41,6 +42,7 @@ def test_an_interrupted_zarr_export_resumes(client, cluster, tmp_path, on_dask):
     )
     cli(*command, env=environment)
     assert (tmp_path / "x.zarr" / "c/0/0/0/0").stat().st_mtime_ns == first_chunk
+    assert (cluster.scheduler.n_tasks > tasks) == on_dask
     stored = zarr.open_array(tmp_path / "x.zarr")
     np.testing.assert_array_equal(
         stored[:], client.fetch_batch(["wildtype", "replicate"], regions, **OPTIONS).swapaxes(0, 1)

@@ -28,25 +28,32 @@ from tests.servers import (
 )
 
 
-def is_shared(array):
-    address = array.ctypes.data
+def segment_of(array):
+    """The inode of an array's shared memory. A new segment often gets an old one's address."""
     with open("/proc/self/maps") as maps:
-        spans = [line.split()[0].split("-") for line in maps if "hicserve-result" in line]
-    return any(int(start, 16) <= address < int(end, 16) for start, end in spans)
+        for span, _, _, _, inode, *name in map(str.split, maps):
+            start, end = (int(edge, 16) for edge in span.split("-"))
+            if start <= array.ctypes.data < end and "hicserve-result" in "".join(name):
+                return inode
+    return None
+
+
+def is_shared(array):
+    return segment_of(array) is not None
 
 
 def test_results_are_written_in_place_and_their_memory_is_reused(client):
     with hicserve.Client(client.url, client.token) as own:
         tensor = own.fetch("a", "chr2", as_tensor=True)
         assert is_shared(tensor.numpy())
-        address, corner = tensor.data_ptr(), tensor[:5, :5]
+        segment, corner = segment_of(tensor.numpy()), tensor[:5, :5]
         corner += 1
         expected = corner.clone()
         del tensor
-        assert own.fetch("b", "chr2").ctypes.data != address
+        assert segment_of(own.fetch("b", "chr2")) != segment
         np.testing.assert_array_equal(corner, expected)
         del corner
-        assert own.fetch("b", "chr2").ctypes.data == address
+        assert segment_of(own.fetch("b", "chr2")) == segment
 
 
 def test_streamed_results_keep_their_memory_while_a_slice_lives(client):

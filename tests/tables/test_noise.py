@@ -1,7 +1,5 @@
 """Seeded noise in a region file."""
 
-import contextlib
-
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
@@ -19,5 +17,11 @@ NOISE = st.lists(st.sampled_from(PIECES), max_size=14).map("".join)
 def test_a_bed_file_is_refused_or_keeps_its_untouched_lines(tmp_path, noise, place):
     clean = b"chr2\t10\t20\nchr2\t30\t40\nchr2\t50\t60\nchr2\t70\t80\n"
     (tmp_path / "x").write_bytes(clean[:place] + noise + clean[place:] + b"chr3\t5\t6\n")
-    with contextlib.suppress(errors.TableError):
-        assert hicserve.read_regions(tmp_path / "x")[-1] == Region("chr3", 5, 6)
+    try:
+        found = hicserve.read_regions(tmp_path / "x")
+    except errors.TableError:
+        assert noise
+        return
+    untouched = [Region("chr2", 20 * k + 10, 20 * k + 20) for k in range(4) if k != place // 11]
+    untouched.append(Region("chr3", 5, 6))
+    assert [region for region in found if region in untouched] == untouched

@@ -106,6 +106,7 @@ def test_many_files_are_opened_lazily_with_bounded_handles(source, tmp_path):
         assert open_maps() == 0
         page = request(client, "/v1/samples", offset=10, limit=5).json
         assert (page["samples"][0]["name"], page["next_offset"]) == ("s0010", 15)
+        assert max(f.path for f in worker.open_files() if ".cool" in f.path) < f"{tmp_path}/s01"
         names = client.samples()
         assert len(names) == 2000
         assert client.fetch_batch(names[:300], ["chr2"]).shape[0] == 300
@@ -138,20 +139,19 @@ def test_files_come_and_go(source, tmp_path):
             client.fetch("new/x", "chr2")
 
 
-def test_expected_and_weights_are_dropped_when_a_file_is_rewritten(tmp_path):
-    path = write(tmp_path / "x.cool", *small_tables())
-    with hicserve.launch(tmp_path, workers=1) as client:
-        before = [
-            client.fetch("x", "chr1", transform=t) for t in (None, [T.ObservedOverExpected()])
-        ]
-        stamp = path.stat()
-        with h5py.File(path, "r+") as file:
-            file["bins/weight"][:] *= 2
-        os.utime(path, ns=(stamp.st_atime_ns, stamp.st_mtime_ns))
-        np.testing.assert_array_equal(client.fetch("x", "chr1"), before[0] * 4)
-        np.testing.assert_array_equal(
-            client.fetch("x", "chr1", transform=[T.ObservedOverExpected()]), before[1]
-        )
+def test_expected_and_weights_are_dropped_when_a_file_is_rewritten(serve, tmp_path):
+    path = write(tmp_path / "x.cool", *small_tables(), layout=None)
+    client = serve(tmp_path)
+    before = [client.fetch("x", "chr1", transform=t) for t in (None, [T.ObservedOverExpected()])]
+    stamp = path.stat()
+    with h5py.File(path, "r+") as file:
+        file["bins/weight"][:] *= 2
+    os.utime(path, ns=(stamp.st_atime_ns, stamp.st_mtime_ns))
+    assert path.stat().st_size == stamp.st_size  # so only the time of change gives it away
+    np.testing.assert_array_equal(client.fetch("x", "chr1"), before[0] * 4)
+    np.testing.assert_array_equal(
+        client.fetch("x", "chr1", transform=[T.ObservedOverExpected()]), before[1]
+    )
 
 
 @pytest.mark.filterwarnings("ignore:.*did not converge")
@@ -202,7 +202,7 @@ def test_a_file_replaced_and_rebalanced_under_load_is_seen_whole(tmp_path):
     assert set(seen) == set(map(digest, versions))
 
 
-def test_samples_that_disagree_are_refused_or_warned_of(tmp_path):
+def test_samples_that_disagree_are_refused_or_warned_of(serve, tmp_path):
     def sample(name, sizes, step=10, assembly="one"):
         attrs = {"bin-size": step, "genome-assembly": assembly}
         write(tmp_path / f"{name}.cool", *coolers.random_tables(0, sizes, step), attrs=attrs)
@@ -212,14 +212,14 @@ def test_samples_that_disagree_are_refused_or_warned_of(tmp_path):
     sample("longer", {"chr1": 500, "chr2": 450})
     sample("coarser", {"chr1": 500, "chr2": 400}, step=20)
     sample("relabelled", {"chr1": 500, "chr2": 400}, assembly="two")
-    with hicserve.launch(tmp_path, workers=1) as client:
-        both = client.fetch_batch(["x", "reordered"], ["chr2"])
-        np.testing.assert_array_equal(both[1, 0], client.fetch("reordered", "2"))
-        with pytest.raises(errors.IncompatibleSamplesError, match="400 bp in one and 450"):
-            client.fetch_batch(["x", "longer"], ["chr2:0-100"])
-        with pytest.raises(errors.IncompatibleSamplesError, match="different bins"):
-            client.fetch_batch(["x", "coarser"], ["chr2"], bins=5)
-        with pytest.warns(HicserveWarning, match="length of chr2"):
-            client.fetch_batch(["x", "longer"], ["chr1"])
-        with pytest.warns(HicserveWarning, match="different assemblies"):
-            client.fetch_batch(["x", "relabelled"], ["chr1"])
+    client = serve(tmp_path)
+    both = client.fetch_batch(["x", "reordered"], ["chr2"])
+    np.testing.assert_array_equal(both[1, 0], client.fetch("reordered", "2"))
+    with pytest.raises(errors.IncompatibleSamplesError, match="400 bp in one and 450"):
+        client.fetch_batch(["x", "longer"], ["chr2:0-100"])
+    with pytest.raises(errors.IncompatibleSamplesError, match="different bins"):
+        client.fetch_batch(["x", "coarser"], ["chr2"], bins=5)
+    with pytest.warns(HicserveWarning, match="length of chr2"):
+        client.fetch_batch(["x", "longer"], ["chr1"])
+    with pytest.warns(HicserveWarning, match="different assemblies"):
+        client.fetch_batch(["x", "relabelled"], ["chr1"])

@@ -15,6 +15,7 @@ MATRIX = "/v1/matrix?sample=a&region=chrM"
 def connect_control(server):
     address = request(server, "/v1/transport").json["socket"]
     control = socket.socket(socket.AF_UNIX, socket.SOCK_SEQPACKET)
+    control.settimeout(10)
     control.connect(address.replace("@", "\0"))
     return control, control.recv(256)
 

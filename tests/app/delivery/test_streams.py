@@ -31,7 +31,7 @@ def test_200_connections_get_results_or_503_within_the_memory_bound(maps, client
                 if reply.status == 200
                 else reply.headers["retry-after"]
             )
-            return reply.status
+            return reply.status, reply.status == 503 and "limit of 64 " in reply.json["detail"]
 
         idle = peak = front.memory_info().rss
         with ThreadPoolExecutor(200) as threads:
@@ -39,7 +39,9 @@ def test_200_connections_get_results_or_503_within_the_memory_bound(maps, client
             while not all(reply.done() for reply in replies):
                 assert request(server, "/healthz").status == 200
                 peak = max(peak, front.memory_info().rss)
-        assert {reply.result() for reply in replies} == {200, 503}
+        outcomes = {reply.result() for reply in replies}
+        assert {status for status, _ in outcomes} == {200, 503}
+        assert (503, True) in outcomes  # not all were for want of memory
         assert peak - idle < 100e6 + 64 * 0.5e6
 
         with ThreadPoolExecutor(20) as threads:  # the client waits its turn

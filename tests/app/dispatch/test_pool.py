@@ -18,19 +18,23 @@ from tests.servers import cli, eventually, is_gone, metrics, workers
 def test_a_lost_worker_is_replaced_and_its_job_retried(server, client, number):
     expected, victim = client.fetch("a", "chr1"), workers(server)[0]
     server.fetch("a", "chr1")
+    restarts = metrics(server)["worker_restarts_total"]
     victim.suspend()
+    # Giving up long before the job's timeout, which would replace a stopped worker too.
+    impatient = hicserve.Client(server.url, server.token, timeout=15)
     with ThreadPoolExecutor() as threads:
-        pending = threads.submit(server.fetch, "a", "chr1")
+        pending = threads.submit(impatient.fetch, "a", "chr1")
         eventually(lambda: metrics(server)["queue_depth"])
         victim.send_signal(number)
         np.testing.assert_array_equal(pending.result(), expected)
     eventually(lambda: metrics(server)["workers_ready"] == 2)
     assert not victim.is_running()  # reaped, not a zombie
-    assert metrics(server)["worker_restarts_total"] == 1
+    assert metrics(server)["worker_restarts_total"] == restarts + 1
 
 
-def test_a_job_that_overruns_twice_fails_alone(server):
-    with ThreadPoolExecutor() as threads:
+def test_a_job_that_overruns_twice_fails_alone(maps, client):
+    client.fetch("a", "chrM", transform=[{"step": "log"}])  # so that the kernels are compiled
+    with hicserve.launch(maps, workers=2, job_timeout=3) as server, ThreadPoolExecutor() as threads:
         stuck = threads.submit(server.fetch, "a", "chrM", transform=ENDLESS)
         while not stuck.done():
             assert server.fetch("b", "chr1").shape == (1503, 1503)
@@ -40,6 +44,7 @@ def test_a_job_that_overruns_twice_fails_alone(server):
 
 def test_a_job_that_ends_two_workers_fails_alone(maps):
     with hicserve.launch(maps, workers=1) as server, ThreadPoolExecutor() as threads:
+        server.fetch("b", "chr2")  # so that the next fetch is a single job
         poison = threads.submit(server.fetch, "a", "chrM", transform=ENDLESS)
         innocent = None
         for _ in range(2):
@@ -47,6 +52,7 @@ def test_a_job_that_ends_two_workers_fails_alone(maps):
                 lambda: [w for w in workers(server) if w.memory_info().rss > 330e6], 60
             )
             innocent = innocent or threads.submit(server.fetch, "b", "chr2")
+            eventually(lambda: metrics(server)["queue_depth"] == 2)  # the worker holds both jobs
             worker.kill()
             eventually(lambda worker=worker: is_gone(worker))
         with pytest.raises(errors.WorkerError, match=r"'a'.*signal 9"):

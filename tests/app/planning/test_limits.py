@@ -11,8 +11,8 @@ from tests.servers import front_end, metrics, request, workers
 
 @pytest.fixture(scope="module")
 def capped(maps):
-    """Default limits, and little memory to spare in any process."""
-    with hicserve.launch(maps, workers=1) as server:
+    """Default limits, but for sparse results, and little memory to spare in any process."""
+    with hicserve.launch(maps, workers=1, max_sparse_pixels=100) as server:
         server.fetch_batch("a", ["chrM:0-10"] * 2000)
         for process in (front_end(server), *workers(server)):
             cap = process.memory_info().vms + 400_000_000
@@ -53,15 +53,12 @@ def test_limits_are_refused_before_the_work(capped, limit):
     )
 
 
-def test_limits_on_other_formats(capped, maps):
+def test_limits_on_other_formats(capped):
     for encoding, flag in (("json", "--max-json-pixels"), ("png", "--max-source-pixels")):
         size = {"bins": 3000} if encoding == "json" else {}
         reply = request(
             capped, "/v1/matrix", sample="a", region="chr1", format=encoding, **HUGE | size
         )
         assert flag in reply.json["detail"]
-    with (
-        hicserve.launch(maps, workers=1, max_sparse_pixels=100) as server,
-        pytest.raises(errors.LimitError, match="--max-sparse-pixels"),
-    ):
-        server.fetch("a", "chr1", sparse=True)
+    with pytest.raises(errors.LimitError, match="--max-sparse-pixels"):
+        capped.fetch("a", "chr1", sparse=True)

@@ -82,6 +82,7 @@ def test_unequal_shapes_point_to_bins(client):
     assert client.fetch_batch("a", regions, bins=10).shape == (1, 2, 10, 10)
 
 
+@pytest.mark.filterwarnings("ignore:.*its bins vary in size")
 def test_samples_whose_bins_differ_only_past_the_end_are_not_stacked(serve, tmp_path):
     bins, pixels = coolers.small_tables()
     coolers.write(tmp_path / "regular.cool", bins, pixels)

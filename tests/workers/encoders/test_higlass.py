@@ -7,7 +7,6 @@ import clodius.tiles.cooler as clodius
 import numpy as np
 import pytest
 
-import hicserve
 from tests.servers import request
 
 
@@ -48,7 +47,7 @@ def test_tiles_of_a_synthetic_file(client, demo):
 
 
 @pytest.mark.filterwarnings("ignore")
-def test_tiles_of_a_real_file(shared):
+def test_tiles_of_a_real_file(shared, serve, tmp_path):
     path = shared / "real" / "cooler_test_file.mcool"
-    with hicserve.launch(path, workers=1) as client:
-        agree_with_clodius(client, path.name, path, {100_000: [".KR"]})
+    (tmp_path / path.name).symlink_to(path)
+    agree_with_clodius(serve(tmp_path), path.name, path, {100_000: [".KR"]})

@@ -1,9 +1,12 @@
 """What the decoded cache keeps."""
 
+from types import SimpleNamespace
+
 import pytest
 
 import hicserve
 from hicserve import Loader, RandomWindows
+from hicserve.workers.matrix.cache import BlockCache
 from tests.servers import metrics
 from tests.training.loaders import epochs_until
 
@@ -32,3 +35,35 @@ def test_a_cache_just_too_small_still_gets_hits_and_keeps_its_budget(demo):
         after = metrics(client)
         assert after["cache_hits_total"] > 0.6 * 5 * 28
         assert after["cache_bytes"] <= 2_000_000
+
+
+def read(cache, number, key="file|", small=False):
+    """Whether a block of 10 bytes was in the cache, which may then take it."""
+    if cache.tiles(key, number):
+        return True
+    if cache.admits(key, [number], small):
+        cache.add(key, number, {0: SimpleNamespace(nbytes=10)})
+    return False
+
+
+def test_a_cyclic_scan_keeps_its_hits_and_a_new_one_takes_over():
+    cache = BlockCache(200)
+    hits = [sum(read(cache, number) for number in range(25)) for _ in range(10)]
+    assert min(hits[1:]) >= 18
+    hits = [sum(read(cache, number) for number in range(100, 110)) for _ in range(60)]
+    assert hits[-1] == 10
+    assert cache.counters[3] == 200
+
+
+def test_a_small_read_is_kept_at_its_second_miss():
+    cache = BlockCache(200)
+    assert [read(cache, 0, small=True) for _ in range(3)] == [False, False, True]
+
+
+def test_a_changed_files_blocks_make_room():
+    cache = BlockCache(20)
+    for key in ("old|", "old|", "other|"):
+        read(cache, cache.decoded, key)
+    cache.drop("old|")
+    assert cache.counters[3] == 10
+    assert [read(cache, 0, "new|") for _ in range(2)] == [False, True]

@@ -13,7 +13,7 @@ from hypothesis import strategies as st
 import hicserve
 from hicserve import Region, errors
 from tests import coolers
-from tests.servers import request, run
+from tests.servers import metrics, request, run
 
 SETTINGS = {
     "cached": {},
@@ -74,6 +74,14 @@ def test_the_whole_genome_in_float64(clients, reference, sample):
         np.testing.assert_array_equal(ours, reference(sample).matrix()[:])
 
 
+def test_the_cache_keeps_to_its_setting(request, clients):
+    setting = SETTINGS[request.node.callspec.params["clients"]].get("cache_size", "4GB")
+    clients[0].fetch("a", "chr2")
+    held = metrics(clients[0])["cache_bytes"]
+    assert held <= {0: 0, "300kB": 300e3, "500kB": 500e3, "4GB": 4e9}[setting]
+    assert held or setting != "4GB"
+
+
 @given(
     starts=st.tuples(st.integers(-900, 800), st.integers(-900, 800)),
     bins=st.integers(1, 1100),
@@ -100,16 +108,16 @@ def test_sparse_results_equal_coolers(client, reference, a, b, sample, balance):
     np.testing.assert_allclose(ours.toarray(), theirs.toarray(), rtol=1e-14)
 
 
-def test_a_sparse_result_may_span_more_than_the_dense_limit(tmp_path):
+def test_a_sparse_result_may_span_more_than_the_dense_limit(serve, tmp_path):
     bins, pixels = coolers.random_tables(0, {"chr1": 3_000_000}, depth=1)
     coolers.write(tmp_path / "x.cool", bins, pixels, chunk=50_000)
-    with hicserve.launch(tmp_path, workers=1) as client:
-        matrix = client.fetch("x", Region("chr1", 0, 3_000_000, "-"), sparse=True, balance=False)
-        assert matrix.shape == (300_000, 300_000)
-        first = pixels.iloc[0]
-        assert matrix.tocsr()[299_999 - first.bin1_id, 299_999 - first.bin2_id] == first["count"]
-        with pytest.raises(errors.LimitError, match="sparse"):
-            client.fetch("x", "chr1")
+    client = serve(tmp_path)
+    matrix = client.fetch("x", Region("chr1", 0, 3_000_000, "-"), sparse=True, balance=False)
+    assert matrix.shape == (300_000, 300_000)
+    first = pixels.iloc[0]
+    assert matrix.tocsr()[299_999 - first.bin1_id, 299_999 - first.bin2_id] == first["count"]
+    with pytest.raises(errors.LimitError, match="sparse"):
+        client.fetch("x", "chr1")
 
 
 def test_both_forms_of_batch(client, reference):

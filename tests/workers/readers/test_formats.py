@@ -1,6 +1,7 @@
 """Each kind of quirk that files have, in a fixture of our own."""
 
 import contextlib
+import functools
 import http.client
 import shutil
 import subprocess
@@ -332,29 +333,28 @@ def test_each_cell_is_a_sample(client, folder, name, prefix):
         client.fetch(name, "chr1")
 
 
-def test_a_file_locked_by_a_writer_is_read(tmp_path):
+def test_a_file_locked_by_a_writer_is_read(serve, tmp_path):
     path = write(tmp_path / "x.cool", *small_tables())
     expected = dense(path)
     code = "import h5py, sys; f = h5py.File(sys.argv[1], 'r+'); print(flush=True); sys.stdin.read()"
     pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE}
     with subprocess.Popen([sys.executable, "-c", code, path], **pipes) as writer:
         writer.stdout.readline()
-        with hicserve.launch(tmp_path, workers=1) as client:
-            np.testing.assert_array_equal(whole_genome(client, "x", **RAW), expected)
+        np.testing.assert_array_equal(whole_genome(serve(tmp_path), "x", **RAW), expected)
 
 
-def test_many_contigs(tmp_path):
+def test_many_contigs(serve, tmp_path):
     bins = bin_table(
         [(f"contig{k}", start, start + 10) for k in range(10_000) for start in (0, 10)]
     )
     write(tmp_path / "x.cool", bins, pixel_table([(19_752, 19_753, 4), (19_753, 19_754, 9)]))
-    with hicserve.launch(tmp_path, workers=1) as client:
-        assert client.fetch("x", "contig9876", **RAW).tolist() == [[0, 4], [4, 0]]
-        with pytest.raises(errors.UnknownChromosomeError, match="9,970 more"):
-            client.fetch("x", "chr1", **RAW)
+    client = serve(tmp_path)
+    assert client.fetch("x", "contig9876", **RAW).tolist() == [[0, 4], [4, 0]]
+    with pytest.raises(errors.UnknownChromosomeError, match="9,970 more"):
+        client.fetch("x", "chr1", **RAW)
 
 
-def test_juicer_files_are_mirrored_and_transformed(tmp_path):
+def test_juicer_files_are_mirrored_and_transformed(serve, tmp_path):
     bins, pixels = coolers.random_tables(0, {"chr1": 7005, "chr2": 400, "chr3": 90}, depth=20)
     pixels = pixels[pixels["bin2_id"] < 741]  # chr3 has no records
     expected = dense(write(tmp_path / "x.cool", bins, pixels))
@@ -373,8 +373,8 @@ def test_juicer_files_are_mirrored_and_transformed(tmp_path):
         ("chr1:500-600", "chr1:0-7000"),
         ("chr2", "chr1:30-90"),
     ]
-    for cache_size in (0, None):
-        with hicserve.launch(tmp_path, workers=1, cache_size=cache_size) as client:
+    with hicserve.launch(tmp_path, workers=1, cache_size=0) as uncached:
+        for client in (uncached, serve(tmp_path)):
             for a, b in rectangles + [pair[::-1] for pair in rectangles]:
                 np.testing.assert_array_equal(
                     client.fetch("juicer", a, b, **RAW), client.fetch("x", a, b, **RAW)
@@ -388,7 +388,7 @@ def test_juicer_files_are_mirrored_and_transformed(tmp_path):
 
 
 @pytest.mark.parametrize("fast", [True, False])
-def test_damage_gives_typed_errors_or_right_values(tmp_path, fast):
+def test_damage_gives_typed_errors_or_right_values(serve, tmp_path, fast):
     rng = np.random.default_rng(0)
     source = write(tmp_path / "source.cool", *small_tables(), chunk=200)
     data, places = source.read_bytes(), []
@@ -418,7 +418,8 @@ def test_damage_gives_typed_errors_or_right_values(tmp_path, fast):
                 index = file["indexes"][rng.choice(["bin1_offset"] * 4 + ["chrom_offset"])]
                 index[rng.integers(len(index))] += rng.choice([-(2**40), -9, -1, 1, 9, 2**40])
 
-    with hicserve.launch(tmp_path, workers=1, fast_reader=fast) as client:
+    general = functools.partial(hicserve.launch, workers=1, fast_reader=False)
+    with contextlib.nullcontext(serve(tmp_path)) if fast else general(tmp_path) as client:
         expected, refusals = whole_genome(client, "source"), []
         for case in range(120):
             try:

@@ -1,0 +1,43 @@
+"""What the front end keeps of a sample's expected."""
+
+import asyncio
+
+import numpy as np
+
+from hicserve._genome.bins import Bins
+from hicserve.app.planning.expected import ExpectedStore
+from hicserve.workers.protocol.files import FileVersion
+from hicserve.workers.protocol.views import View
+
+
+class CountingPool:
+    """Each scan's sums are its number."""
+
+    size, scans = 1, 0
+
+    async def run_one(self, job):
+        self.scans += 1
+        return np.ones(4), 4
+
+    async def run(self, jobs):
+        return [(np.full(4, self.scans), {})]
+
+
+def test_expected_is_kept_for_each_version_weight_field_and_chromosome():
+    bins, file = Bins({"A": 40, "B": 40}, [0, 4, 8], 10), FileVersion("x", "0:1", "1-1", 1)
+    view = View("x", file, "/", 8, True, "count", "weight", False)
+    changes = [
+        {},
+        {"file": file._replace(changed_ns=2)},
+        {"weight": "KR"},
+        {"divisive": True},
+        {"field": "score"},
+        {"group": "/other"},
+    ]
+    asked = [*((view._replace(**change), 0) for change in changes), (view, 1)]
+
+    async def scans():
+        store = ExpectedStore(CountingPool())
+        return [(await store.chromosome(view, bins, chrom)).cis[0] for view, chrom in asked * 2]
+
+    assert asyncio.run(scans()) == [1, 2, 3, 4, 5, 6, 7] * 2

@@ -1,0 +1,72 @@
+"""Which way a column is read. That every way gives the right values is in test_formats."""
+
+import os
+from types import SimpleNamespace
+
+import deflate
+import h5py
+import numpy as np
+import pytest
+
+from hicserve import errors
+from hicserve._memory.lru import Lru
+from hicserve.workers.readers.cooler.chunks import Chunks
+from hicserve.workers.readers.cooler.columns import Column
+from hicserve.workers.readers.interface import ReaderSettings
+from tests.coolers import GZIP
+
+VALUES = np.arange(1, 801)
+
+
+@pytest.fixture
+def dataset(tmp_path):
+    with h5py.File(tmp_path / "x.h5", "w") as file:
+        file.create_dataset("x", data=VALUES, chunks=(8,), **GZIP)
+    with h5py.File(tmp_path / "x.h5") as file:
+        yield file["x"]
+
+
+def count_calls(monkeypatch, module, name):
+    calls, function = [], getattr(module, name)
+    monkeypatch.setattr(module, name, lambda *given: calls.append(given) or function(*given))
+    return calls
+
+
+def column(dataset, fast=True):
+    return Column(dataset, ReaderSettings(Lru(0), Lru(0), fast, 1))
+
+
+@pytest.mark.parametrize("fast", [True, False])
+def test_chunks_are_read_directly_unless_that_is_turned_off(dataset, monkeypatch, fast):
+    inflated = count_calls(monkeypatch, deflate, "zlib_decompress")
+    np.testing.assert_array_equal(column(dataset, fast).read(0, 80), VALUES[:80])
+    assert len(inflated) == 10 * fast
+
+
+def test_a_busy_column_is_read_by_its_table_of_chunks(dataset, monkeypatch):
+    busy = column(dataset)
+    busy.read(0, 800)
+    reads = count_calls(monkeypatch, os, "pread")
+    np.testing.assert_array_equal(busy.read(0, 800), VALUES)
+    assert len(reads) == 100
+
+
+@pytest.mark.parametrize(("count", "listed"), [(100, True), (5000, False)])
+def test_an_old_hdf5_lists_the_chunks_of_short_columns_alone(count, listed):
+    class OldDataset:
+        """It has no chunk_iter, and an index that names one chunk twice."""
+
+        name = "x"
+        id = SimpleNamespace(
+            get_num_chunks=lambda: 2, get_chunk_info=lambda _: SimpleNamespace(chunk_offset=(4,))
+        )
+
+        def __len__(self):
+            return 4 * count
+
+    chunks = Chunks(OldDataset(), VALUES.dtype, 4, [], True)
+    if listed:
+        with pytest.raises(errors.UnreadableFileError, match="chunk index"):
+            chunks.check_gaps()
+    else:
+        assert chunks._list_chunks() == []
