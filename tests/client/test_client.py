@@ -83,7 +83,9 @@ def test_forked_children_get_their_own_replies_and_keep_inherited_results(client
     code = """
         import os, hicserve, numpy as np
         client = hicserve.Client(os.environ["URL"], transport="shm")
-        whole, held = client.fetch("a", "chr1").copy(), client.fetch("a", "chr2")
+        whole = client.fetch("a", "chr1").copy()
+        client.fetch("a", "chr2")  # so that the next one gets a segment of its own size
+        held = client.fetch("a", "chr2")
         expected, (wait, go), children = held.copy(), os.pipe(), []
         for child in range(4):
             if pid := os.fork():

@@ -250,6 +250,7 @@ def test_missing_and_empty_weights(client):
 
 
 def test_other_fields_and_totals(client, folder):
+    whole_genome(client, "fields", **RAW)  # so that the cache holds the counts
     ours = whole_genome(client, "fields", field="score", **RAW)
     np.testing.assert_array_equal(ours, dense(folder / "fields.cool", field="score"))
     info = client.info("fields")
