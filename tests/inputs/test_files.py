@@ -13,7 +13,7 @@ import hicserve
 from hicserve import DNA, Tracks, errors
 from hicserve.app.demo import ensure_demo
 from tests.inputs.conftest import SIZES, write_fasta, write_track
-from tests.servers import cli, environment_for, eventually, metrics, workers
+from tests.servers import ROOT, cli, environment_for, eventually, metrics, workers
 
 
 def test_each_kind_has_names_of_its_own(served):
@@ -79,6 +79,11 @@ def test_an_export_with_inputs_is_a_zarr_group(served, tmp_path):
     for name, tensor in {"matrices": batch.matrices, **batch.inputs}.items():
         np.testing.assert_array_equal(group[name][:], tensor.numpy(), strict=True)
     assert group.attrs["hicserve"]["format_version"] == 2
+    stored = zarr.open_group(ROOT / "tests" / "fixtures" / "export-2.zarr", mode="r")
+    assert sorted(stored) == sorted(group)
+    assert all(stored[name][:].shape == group[name].shape for name in group)
+    for key in ("format_version", "samples", "options", "region_columns", "regions"):
+        assert stored.attrs["hicserve"][key] == group.attrs["hicserve"][key]
     refused = cli(*command, "--out=x.npy", cwd=tmp_path, env=environment_for(served), check=False)
     assert ".zarr" in refused.stderr
 
