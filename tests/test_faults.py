@@ -13,11 +13,15 @@ from tests.servers import Served, eventually, front_end, metrics, request, worke
 
 def test_sigterm_drains_and_exits_with_0(maps):
     with Served(maps) as server, ThreadPoolExecutor() as threads:
-        pending = threads.submit(request, server, "/v1/batch", BULK | {"regions": ["chr1"] * 20})
+        pending = threads.submit(request, server, "/v1/batch", BULK | {"regions": ["chr1"] * 60})
         eventually(lambda: metrics(server)["queue_depth"])
-        for process in (front_end(server), *workers(server)):  # as a scheduler does
-            process.terminate()
-        assert np.load(io.BytesIO(pending.result().body)).shape == (1, 20, 1, 1)
+        (worker,) = workers(server)
+        worker.terminate()  # a scheduler signals every process
+        assert request(server, "/v1/matrix", sample="a", region="chrM").status == 200
+        assert metrics(server)["worker_restarts_total"] == 0
+        assert not pending.done()
+        front_end(server).terminate()
+        assert np.load(io.BytesIO(pending.result().body)).shape == (1, 60, 1, 1)
         assert server.process.wait(20) == 0
 
 

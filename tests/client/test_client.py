@@ -235,3 +235,19 @@ def test_summaries_are_readable_and_escaped(client):
 def test_a_path_is_no_url():
     with pytest.raises(errors.InvalidRequestError, match="launch"):
         hicserve.Client("maps/")
+
+
+def test_a_lingering_child_does_not_keep_its_dead_parents_segments_registered(client):
+    code = """
+        import os, sys, hicserve
+        client = hicserve.Client(os.environ["URL"], transport="shm")
+        held = client.fetch("a", "chr1")
+        if os.fork():
+            os._exit(0)
+        sys.stdin.read()
+    """
+    pipes = {"stdin": subprocess.PIPE, "env": environment_for(client)}
+    before = metrics(client)["shared_bytes"]
+    with subprocess.Popen([sys.executable, "-c", textwrap.dedent(code)], **pipes) as parent:
+        assert parent.wait() == 0
+        eventually(lambda: metrics(client)["shared_bytes"] <= before, 10)

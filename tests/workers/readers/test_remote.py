@@ -3,6 +3,7 @@
 import os
 import shutil
 import socket
+from types import SimpleNamespace
 
 import boto3
 import cooler
@@ -12,6 +13,7 @@ from moto.server import ThreadedMotoServer
 
 import hicserve
 from hicserve import errors
+from hicserve.workers.readers import remote
 from tests import coolers
 from tests.nginx import FileHost, free_port
 
@@ -109,5 +111,11 @@ def test_s3(maps, monkeypatch, tmp_path):
             np.testing.assert_array_equal(client.fetch("x", "chr2"), local(maps / "b.cool", "chr2"))
             with pytest.raises(errors.UnreadableFileError, match="404"):
                 client.info("gone")
+        # Between two checks of the version, only the pin on each request can notice a change.
+        url, reading = "s3://lab/hic/x.cool", SimpleNamespace(remote_timeout=20)
+        opened = remote.RemoteFile(remote.remote_version(url, 20), reading)
+        s3.upload_file(str(maps / "a.cool"), "lab", "hic/x.cool")
+        with pytest.raises(errors.FileChangedError):
+            opened.read(8)
     finally:
         server.stop()
