@@ -4,7 +4,8 @@
 
 A recipe fixes the number of bins, counted from each region's start. ``train=False`` leaves out
 shuffling and augmentation. Further keywords replace the recipe's own, as ``resolution=2000`` does
-for a map that lacks Akita's 2,048 bp.
+for a map that lacks Akita's 2,048 bp. Then `orca` and `corigami` keep their length in base pairs,
+and the others their number of bins.
 """
 
 from collections.abc import Mapping, Sequence
@@ -70,6 +71,7 @@ def orca(
     if length not in _ORCA:
         raise InvalidRequestError(f"Orca's size is '1Mb' or '32Mb', not {size!r}.")
     resolution, shift = _ORCA[length]
+    resolution = parse_bp(changes.get("resolution", resolution))
     bins = length // resolution
     inputs: dict[str, Any] = {"dna": DNA(genome, unknown=0.25, shift=shift * train)}
     coarsegrain, *rest = transforms.orca()
@@ -96,7 +98,8 @@ def corigami(
     >>> 209 * recipe["resolution"] + 2 * recipe["inputs"]["dna"].flank
     2097152
     """
-    resolution, bins = parse_bp(changes.get("resolution", 10_000)), changes.get("bins", 209)
+    resolution = parse_bp(changes.get("resolution", 10_000))
+    bins = changes.get("bins", 2**21 // resolution)
     shared = {"flank": max(0, 2**21 - bins * resolution) // 2, "channels_last": True}
     inputs = {
         "dna": DNA(genome, channels="ATCGN", **shared),

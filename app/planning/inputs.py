@@ -1,5 +1,6 @@
 """Planning a batch's inputs, on the very windows and strands of its maps."""
 
+import zlib
 from collections.abc import Sequence
 from dataclasses import replace
 from typing import NamedTuple, TypeAlias
@@ -76,6 +77,8 @@ def add_inputs(
         try:
             if isinstance(wanted, Contacts):
                 other = _plan_contacts(wanted, request, plan, named, parts, limits)
+                # Two views that are thinned afresh must not get the same noise.
+                other.matrices.windows.keys[:] ^= zlib.crc32(name.encode(errors="replace")) + 1
                 outputs.append(replace(other.matrices, name=name))
                 warnings += other.warnings
                 continue
@@ -243,7 +246,11 @@ def _stretch(file: InputFile, side: _Side, move: int) -> Stretch:
             f"the {file} has no chromosome {name!r}. Leave it out of the regions. "
             + choices(own.names, name)
         )
-    if abs(own.lengths[chrom] - length) > _SAME_ASSEMBLY:
+    # A map that was cut to a locus ends with it, and does not know its chromosome's length.
+    bins, excess = side.bins, own.lengths[chrom] - length
+    first = bins.offsets[side.chrom]
+    is_locus = bins.starts(side.chrom, first, first + 1).any() if excess > 0 else False
+    if abs(excess) > _SAME_ASSEMBLY and not is_locus:
         raise IncompatibleSamplesError(
             f"sample {side.sample!r} and the {file} are on different assemblies: {name} is "
             f"{length:,} bp in one and {own.lengths[chrom]:,} bp in the other. Use files of one "

@@ -20,7 +20,7 @@ from hicserve._cli.exports import export_grid
 from hicserve._cli.flags import flags_from, given
 from hicserve._client.arguments import as_window_queries
 from hicserve._client.client import Client
-from hicserve._client.inputs import parse_inputs
+from hicserve._client.inputs import draws_at_random, parse_inputs
 from hicserve._client.launch import launch
 from hicserve._messages import choices, quote
 from hicserve._tables.names import parse_columns
@@ -192,6 +192,10 @@ def export(
     options = _options(flags, raw)
     if genome or inputs:
         options["inputs"] = parse_inputs(inputs or "{}", genome)
+    if draws_at_random(options):
+        raise InvalidRequestError(
+            "An export takes no shift, and no fresh or ranged thin. Use a Loader for those."
+        )
     outputs.check(out, (".npy", ".zarr"), force)
     queries = as_window_queries(
         read_regions(regions, split, columns=parse_columns(columns), one_based=one_based)

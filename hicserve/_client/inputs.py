@@ -47,6 +47,15 @@ def inputs_to_json(
     return sent
 
 
+def draws_at_random(options: Mapping[str, Any]) -> bool:
+    """Whether a request's options and inputs, as JSON, ask for a draw for each example."""
+    views = [options, *options.get("inputs", {}).values()]
+    steps = [step for view in views for step in view.get("transform") or ()]
+    return any(view.get("shift") for view in views) or any(
+        step.get("fresh") or isinstance(step.get("fraction"), list) for step in steps
+    )
+
+
 def parse_inputs(text: str, genome: str | None) -> dict[str, Any]:
     """Inputs from the command line, as they are sent. A `genome` adds its codes as "dna"."""
     try:

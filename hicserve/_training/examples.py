@@ -3,16 +3,19 @@
 import functools
 import hashlib
 import json
+import math
 import operator
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from typing import Any, NamedTuple, TypeAlias
 
+import numpy as np
+
 from hicserve._client.arguments import Regions, Samples, as_names, as_window_queries
 from hicserve._client.batches import batch_call, fetch_grid
 from hicserve._client.cancellation import Cancellation
 from hicserve._client.client import Client
-from hicserve._client.inputs import Inputs, checked_inputs, inputs_to_json
+from hicserve._client.inputs import Inputs, checked_inputs, draws_at_random, inputs_to_json
 from hicserve._genome.chromosomes import Chromosomes
 from hicserve._genome.regions import (
     Region,
@@ -28,7 +31,7 @@ from hicserve._training.batch import Batch
 from hicserve._training.mixture import Mixture
 from hicserve._training.random_numbers import Purpose, draw
 from hicserve._training.samplers import RandomWindows, Sampler
-from hicserve._wire.inputs import DNA, Contacts
+from hicserve._wire.inputs import Contacts
 from hicserve._wire.options import options_to_json, unlike_weights
 from hicserve.errors import InvalidRequestError, ResolutionError
 
@@ -60,19 +63,26 @@ class Examples:
         self.client = client
         self.samples = as_names(samples)
         self.seed, self.jitter = operator.index(seed), parse_bp(jitter)
+        if isinstance(flip, str) and flip != "keep_diagonal":
+            raise InvalidRequestError(f"flip is True, False or 'keep_diagonal', not {quote(flip)}.")
         self.flip: Flip = flip if flip == "keep_diagonal" else bool(flip)
         if self.jitter < 0:
             raise InvalidRequestError("jitter is a distance in base pairs, 0 or more.")
         self.options: dict[str, Any] = options_to_json(options) | {"order": "regions"}
         self.inputs = checked_inputs(inputs, self.samples)
-        self.mixed = mix is not False and mix is not None
+        weights = dict(mix.items()) if hasattr(mix, "items") else None  # a pandas Series, too
+        if weights is None and not isinstance(mix, bool | np.bool_ | None):
+            raise InvalidRequestError(
+                f"mix is True, False or a mapping from samples to weights, not {quote(mix)}."
+            )
+        self.mixed = weights is not None or bool(mix)
         self._regions = _by_sample(regions, self.samples, self.mixed)
         self._mixture = None
         if self.mixed:
             if len(set(self.samples)) < len(self.samples):
                 raise InvalidRequestError("With mix, name each sample once, and give it a weight.")
             counts = {sample: len(self._regions_of(sample)) for sample in self.samples}
-            self._mixture = Mixture(counts, mix if isinstance(mix, Mapping) else None)
+            self._mixture = Mixture(counts, weights)
         self._genomes: dict[str, tuple[Chromosomes, list[int]]] = {}
         self._weights: set[str] = set()
 
@@ -87,12 +97,10 @@ class Examples:
     def varies(self) -> bool:
         """Whether another epoch has other examples."""
         drawn = any(isinstance(regions, RandomWindows) for regions in self._distinct_regions)
-        shifted = any(isinstance(each, DNA) and each.shift for each in self.inputs.values())
+        inputs = inputs_to_json(self.inputs, self.samples[:1])
         weighted = self._mixture and self._mixture.varies
-        views = [self.options, *inputs_to_json(self.inputs, self.samples[:1]).values()]
-        steps = [step for options in views for step in options.get("transform") or ()]
-        thinned = any(step.get("fresh") or isinstance(step.get("fraction"), list) for step in steps)
-        return bool(self.jitter or self.flip or drawn or shifted or weighted or thinned)
+        noisy = draws_at_random(self.options | {"inputs": inputs})
+        return bool(self.jitter or self.flip or drawn or weighted or noisy)
 
     @functools.cached_property
     def digest(self) -> str:
@@ -142,7 +150,7 @@ class Examples:
         if self.inputs:
             options = options | {"inputs": inputs_to_json(self.inputs, samples, dna_as_codes)}
         keys = None
-        if self.inputs or "transform" in options:
+        if draws_at_random(options):
             keys = [draw(1 << 63, Purpose.KEY, self.seed, epoch, number) for number in numbers]
         session = self.client._session
         manifest, matrices, inputs = fetch_grid(
@@ -200,6 +208,12 @@ class Examples:
         if self.jitter < step:
             raise InvalidRequestError(f"jitter is in base pairs: give one bin ({step}) or more.")
         shifts = allowed_shifts(sides, self.jitter // step, step, chromosomes, self.options)
+        # A coarser view needs its own bins to stay whole.
+        views = [
+            each.resolution or 1 for each in self.inputs.values() if isinstance(each, Contacts)
+        ]
+        stride = math.lcm(step, *views) // step
+        shifts = shifts[-shifts.start % stride :: stride]
         shift = step * shifts[draw(len(shifts), Purpose.JITTER, self.seed, epoch, number)]
         moved = [replace(side, start=side.start + shift, end=side.end + shift) for side in sides]
         regions = self._regions_of(sample)

@@ -32,6 +32,8 @@ def _nan_as_null(value: Any) -> Any:
 
 
 def _as_list(value: Any) -> Any:
+    if isinstance(value, set | frozenset):
+        raise InvalidRequestError("A set has another order in each process. Give a list.")
     return [value] if isinstance(value, str | Step) else value
 
 
@@ -125,6 +127,8 @@ class DNA(_Input):
             raise InvalidRequestError(
                 f"channels are distinct letters like ACGT, not {quote(letters)}."
             )
+        if "U" in letters:
+            raise InvalidRequestError("A U in a genome counts as T. Put T in channels.")
         if self.dtype == "uint8" and self.unknown not in (0, 1):
             raise InvalidRequestError("In uint8, unknown is 0 or 1. Use a float dtype.")
         return self
@@ -176,6 +180,8 @@ class Tracks(_Input):
         def __init__(
             self, names: Sequence[str] | Mapping[str, Sequence[str]], **options: Any
         ) -> None: ...
+
+    _no_set = field_validator("names", mode="before")(_as_list)
 
     @field_validator("swap", mode="before")
     @classmethod
@@ -229,6 +235,9 @@ class Contacts(_Input, Options):
     def _only_what_was_given(self, serialize: Any) -> Any:
         given = {*self.model_fields_set, "input"}
         return {name: value for name, value in serialize(self).items() if name in given}
+
+    def __repr_args__(self) -> list[tuple[str | None, Any]]:
+        return [pair for pair in super().__repr_args__() if pair[0] in self.model_fields_set]
 
     def _within(self, request: Options) -> Options:
         """The request's options, changed by these."""

@@ -112,6 +112,7 @@ def test_2000_results_outlive_the_server_under_a_low_descriptor_limit(maps):
         with hicserve.launch(sys.argv[1], workers=2, transport="shm") as client:
             regions = [("chr1", k // 2 * 10, k // 2 * 10 + 500) for k in range(2000)]
             kept = [client.fetch("a", region)[k % 2 :] for k, region in enumerate(regions)]
+            spare = [open(sys.executable) for _ in range(150)]  # the user's own files still open
         print(sum(np.array_equal(x, whole[k // 2 :, k // 2 :][k % 2 : 50, :50], equal_nan=True)
                   for k, x in enumerate(kept)))
     """

@@ -2,7 +2,9 @@
 
 import io
 import pickle
+import shutil
 
+import cooler
 import numpy as np
 import pytest
 import torch
@@ -12,6 +14,7 @@ from hypothesis import strategies as st
 import hicserve
 from hicserve import DNA, Contacts, Loader, Region, Tracks, errors
 from hicserve import transforms as T
+from tests import coolers
 from tests.inputs.conftest import SIZES
 from tests.servers import request
 
@@ -270,6 +273,8 @@ def test_what_cannot_be_aligned_is_refused_by_name(served, wanted, windows, kind
         (lambda: Tracks(["a", "b"], swap=[("a", "c")]), "both among the names"),
         (lambda: Tracks({"s": ["a"], "t": ["a", "b"]}), "equally many"),
         (lambda: Tracks("a", transform=[T.Crop(margin=1)]), "transform"),
+        (lambda: DNA("x", channels="ACGU"), "Put T"),
+        (lambda: Tracks({"a", "b"}), "Give a list"),
         (lambda: Contacts(bins=4), "loader's windows"),
         (lambda: Loader(None, "one", ["chrM"], inputs={"dna": "human"}), "hicserve.DNA"),
         (lambda: Loader(None, "one", ["chrM"], inputs={"matrices": DNA("x")}), "another name"),
@@ -296,6 +301,21 @@ def test_over_http_one_npy_array_follows_another(served, oracle):
     assert text.decode() == oracle.letters("human.fa", "chr2", 5, 25, "-")
     body["inputs"] = {"dna": {"input": "dna", "genome": "human", "shift": 2}}
     assert "keys" in request(served, "/v1/batch", body).json["detail"]
+
+
+def test_a_map_that_was_cut_to_a_locus_takes_dna(lab, oracle, tmp_path):
+    bins, pixels = coolers.random_tables(0, {"chr1": 400})
+    bins[["start", "end"]] += 5000
+    cooler.create_cooler(str(tmp_path / "locus.cool"), bins, pixels)
+    shutil.copy(lab / "human.fa", tmp_path)
+    with (
+        hicserve.launch(tmp_path, workers=1) as client,
+        pytest.warns(hicserve.HicserveWarning, match="5,400 and 15,030"),
+    ):
+        batch = only_batch(client, ["chr1:5100-5200"], "locus", inputs={"dna": DNA("human")})
+    np.testing.assert_array_equal(
+        batch.inputs["dna"][0], oracle.one_hot("human.fa", "chr1", 5100, 5200, "+")
+    )
 
 
 def test_dna_reaches_a_device_as_one_byte_a_base(served, monkeypatch):

@@ -86,6 +86,8 @@ def test_an_export_with_inputs_is_a_zarr_group(served, tmp_path):
         assert stored.attrs["hicserve"][key] == group.attrs["hicserve"][key]
     refused = cli(*command, "--out=x.npy", cwd=tmp_path, env=environment_for(served), check=False)
     assert ".zarr" in refused.stderr
+    ranged = '--transform=[{"step": "thin", "fraction": [0.1, 0.9]}]'
+    assert "Use a Loader" in cli(*command, "--out=y.zarr", ranged, cwd=tmp_path, check=False).stderr
 
 
 def test_a_demo_folder_of_an_earlier_version_gains_its_genome_and_tracks(

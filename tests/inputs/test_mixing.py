@@ -6,6 +6,7 @@ import pickle
 from collections import Counter
 
 import numpy as np
+import pandas as pd
 import pytest
 import torch
 from hypothesis import given
@@ -119,6 +120,8 @@ def test_a_list_for_balance_takes_the_first_that_a_sample_has_and_warns(served):
     ("options", "words"),
     [
         ({"mix": False}, "mix=True"),
+        ({"mix": [1, 3]}, "mapping from samples"),
+        ({"flip": "keep-diagonal"}, "'keep_diagonal'"),
         ({"mix": {"one": 1}}, "'mouse' is in only one"),
         ({"mix": {"one": 1, "mouse": -1}}, "0 or more"),
     ],
@@ -209,3 +212,24 @@ def test_fresh_thinning_differs_by_epoch_and_example_and_repeats_by_seed(served)
     first, second = noise(loader), noise(loader)
     assert len({*first, *second}) == 6
     assert noise(make()) == first
+
+
+def test_weights_may_be_a_series(served):
+    loader = two_species(served, mix=pd.Series({"one": 1, "mouse": 10}))
+    assert Counter(sample for batch in loader for sample in batch.samples) == {
+        "one": 1,
+        "mouse": 10,
+    }
+
+
+def test_two_views_that_are_thinned_afresh_get_different_noise(served):
+    steps = [hicserve.transforms.Thin(0.5, fresh=True)]
+    inputs = dict.fromkeys("ab", Contacts(transform=steps))
+    (batch,) = Loader(served, "one", ["chrM"], balance=False, transform=steps, inputs=inputs)
+    assert len({tensor.numpy().tobytes() for tensor in batch}) == 3
+
+
+def test_jitter_keeps_a_coarser_view_aligned(served):
+    options = {"resolution": 10, "balance": False, "inputs": {"x": Contacts(resolution=50)}}
+    (batch,) = Loader(served, "zoomed", ["chr1:500-600"] * 40, 40, jitter=120, **options)
+    assert {region.start for region in batch.regions} == {400, 450, 500, 550, 600}

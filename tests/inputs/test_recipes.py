@@ -24,7 +24,7 @@ def example(client, recipe, region="chr1:2M-4M", sample="wildtype"):
     [
         (recipes.akita("genome", resolution=4000), {"target": (99_681,), "dna": (4, 512 * 4000)}),
         (recipes.akita2("genome", resolution=4000), {"target": (130_305,), "dna": (4, 640 * 4000)}),
-        (recipes.orca("genome", resolution=4000), {"target": (250, 250), "dna": (4, 1000 * 4000)}),
+        (recipes.orca("genome", resolution=4000), {"target": (250, 250), "dna": (4, 1_000_000)}),
         (
             recipes.epiphany(["ctcf", "atac"], resolution=4000),
             {"target": (200, 100), "tracks": (2, 16_000)},
@@ -62,7 +62,7 @@ def test_the_published_lengths_and_augmentation():
 
 
 def test_corigami_is_centred_on_its_map(client, reference):
-    recipe = recipes.corigami("genome", "ctcf", "atac", train=False, resolution=16_000, bins=130)
+    recipe = recipes.corigami("genome", "ctcf", "atac", train=False, resolution=16_000)
     batch, shapes = example(client, recipe, hicserve.Region("chr1", 1_600_000, 1_600_001, "-"))
     assert shapes == {
         "target": (256, 256),
@@ -70,13 +70,13 @@ def test_corigami_is_centred_on_its_map(client, reference):
         "ctcf": (2**21, 1),
         "atac": (2**21, 1),
     }
-    wide = hicserve.Region("chr1", 2_640_000 - 2**20, 2_640_000 + 2**20, "-")
+    wide = hicserve.Region("chr1", 2_648_000 - 2**20, 2_648_000 + 2**20, "-")
     letters = np.frombuffer(b"ATCGN", np.uint8)[batch.inputs["dna"][0].argmax(axis=1)]
     assert letters.tobytes().decode() == client.fetch_sequence("genome", wide)
     np.testing.assert_allclose(
         batch.inputs["atac"][0, :, 0], np.log1p(client.fetch_track("atac", wide)), 1e-6
     )
-    raw = reference("wildtype", 16_000).matrix(balance=False).fetch("chr1:1600000-3680000")
+    raw = reference("wildtype", 16_000).matrix(balance=False).fetch("chr1:1600000-3696000")
     np.testing.assert_allclose(
         batch.matrices[0, 0], references.corigami(raw[::-1, ::-1] * 1.0), 1e-5, 1e-6
     )

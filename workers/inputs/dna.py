@@ -71,6 +71,7 @@ def _codes(channels: str | None, complement: bool) -> Array:
         known = string.ascii_uppercase.encode()
         return np.array([letter if letter in known else ord("N") for letter in letters], np.uint8)
     places = {ord(letter): place for place, letter in enumerate(channels)}
+    letters = letters.replace(b"U", b"T")
     return np.array([places.get(letter, len(channels)) for letter in letters], np.uint8)
 
 
