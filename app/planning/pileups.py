@@ -20,7 +20,7 @@ from hicserve.errors import (
     RegionError,
     UnknownChromosomeError,
 )
-from hicserve.transforms import ObservedOverExpected
+from hicserve.transforms import ObservedOverExpected, Step, Thin
 from hicserve.workers.protocol.windows import Windows
 
 _FARTHEST = 2**50  # bins; beyond any limit, and within int64
@@ -84,7 +84,14 @@ def plan_pileup(request: PileupRequest, source: Source, limits: Limits) -> Plan:
         windows, kept = windows[~padded], kept[~padded]
         skip(padded.sum(), "their windows pass a chromosome's end. edge='pad' includes them")
     warnings += _mixed_sides(windows)
-    steps = [*([ObservedOverExpected()] * request.over_expected), *(request.transform or [])]
+    steps: list[Step] = list(request.transform or [])
+    if request.over_expected:
+        if any(isinstance(step, ObservedOverExpected) for step in steps):
+            warnings.append(
+                "The windows were divided by an expected twice: by over_expected=True, and then "
+                "by the transform. Leave one of them out."
+            )
+        steps.insert(1 if steps and isinstance(steps[0], Thin) else 0, ObservedOverExpected())
     shape = common_shape(limits, windows, steps, True, label)
     only = np.zeros(len(windows), np.int64)
     output = MatrixOutput(MATRICES, (), shape, request.dtype, (source,), only, windows, steps)

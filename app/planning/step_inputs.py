@@ -1,6 +1,6 @@
 """What steps need to know of each sample, worked out before their windows are sent off."""
 
-from collections.abc import Awaitable, Callable, Sequence
+from collections.abc import Awaitable, Callable, Iterator, Sequence
 from dataclasses import replace
 
 import numpy as np
@@ -23,6 +23,13 @@ from hicserve.workers.protocol.windows import Windows
 Pair = tuple[int, int]
 # For each source and pair of chromosomes, how many distances its windows reach.
 Reached = list[dict[Pair, int]]
+# The steps that put numbers in place of NaN.
+_FILLING = (
+    transforms.FillNonFinite,
+    transforms.Interpolate,
+    transforms.IsFinite,
+    transforms.Smooth,
+)
 
 
 async def add_step_inputs(plan: Plan, store: ExpectedStore) -> Plan:
@@ -36,11 +43,36 @@ async def add_step_inputs(plan: Plan, store: ExpectedStore) -> Plan:
 async def _add(output: MatrixOutput, store: ExpectedStore) -> MatrixOutput:
     steps = list(map(_without_tables, output.steps))
     inputs = [await _inputs(step, output, store) for step in output.steps]
+    for number, blank in _pooled_blanks(output.steps):
+        inputs[number] = [_without_diagonals(patches, blank) for patches in inputs[number]]
     views = (
         source.view._replace(steps=tuple(zip(steps, own, strict=True)))
         for source, *own in zip(output.sources, *inputs, strict=True)
     )
     return replace(output, stepped=tuple(views))
+
+
+def _pooled_blanks(steps: Sequence[transforms.Step]) -> Iterator[tuple[int, int]]:
+    """Each step that divides pixels that were pooled without some diagonals, and how many."""
+    blank, pooled = 0, False
+    for number, step in enumerate(steps):
+        if isinstance(step, transforms.FillDiagonals) and step.count >= blank:
+            blank = step.count if step.value is None else 0
+        elif isinstance(step, _FILLING) and not pooled:
+            blank = 0
+        elif isinstance(step, transforms.Pool):
+            pooled = True
+        elif isinstance(step, transforms.ObservedOverExpected) and pooled and blank:
+            yield number, blank
+
+
+def _without_diagonals(patches: StepInput, count: int) -> StepInput:
+    def blanked(patch: Patch) -> Patch:
+        bounds, values = patch
+        return Patch(bounds, np.where(np.arange(len(values)) < count, np.nan, values))
+
+    assert isinstance(patches, dict)
+    return {(a, b): list(map(blanked, own)) if a == b else own for (a, b), own in patches.items()}
 
 
 def _without_tables(step: transforms.Step) -> transforms.Step:

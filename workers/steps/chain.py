@@ -1,7 +1,7 @@
 """Running a window through its steps."""
 
 import functools
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
@@ -34,6 +34,16 @@ class WindowData:
     key: int = 0  # the random number of the window's training example
     depth: float = 1.0  # the fraction of the sample's reads that thinning kept
     step_input: Any = None  # the current step's
+    corner: tuple[int, int] = field(init=False)  # the bins of the first pixel, as it was read
+
+    def __post_init__(self) -> None:
+        self.corner = int(self.rows[0, 0]), int(self.columns[0, 0])
+
+    def weighted_bins(self) -> tuple[Ints, Ints]:
+        """`rows` and `columns`, with -1 for padding and for the bins that have no weight."""
+        sides = zip((self.rows, self.columns), self.weights, self.corner, strict=True)
+        rows, columns = (np.where(np.isnan(w)[abs(bins - at)], -1, bins) for bins, w, at in sides)
+        return rows, columns
 
     def rebalance(self) -> None:
         kernels.balance(self.counts, *self.weights, self.values, 0, 0)

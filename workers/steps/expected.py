@@ -6,7 +6,7 @@ import math
 import numpy as np
 
 from hicserve import transforms
-from hicserve._arrays import Floats, Ints
+from hicserve._arrays import Array, Floats, Ints
 from hicserve.workers.jit import kernel
 from hicserve.workers.steps.chain import WindowData, apply
 
@@ -51,11 +51,12 @@ def _divide_by_distance(values: Floats, mirrored: Floats) -> None:
 
 @apply.register
 def _whole_sample(step: transforms.ObservedOverExpected, data: WindowData) -> None:
-    sums, counts = np.zeros(data.values.shape), np.zeros(data.values.shape)
-    cis = data.chroms[0] == data.chroms[1]
-    for (r0, r1, c0, c1), values in data.step_input[data.chroms]:
-        _add_patch(data.rows, data.columns, r0, r1, c0, c1, values, cis, sums, counts)
+    sums, counts = _add_patches(data, data.rows, data.columns)
     expected = np.divide(sums, counts, out=sums)
+    pairs = data.rows.shape[1] * data.columns.shape[1]
+    if pairs > 1 and counts.min() < pairs:
+        del counts
+        expected[_partly_known(data)] = np.nan
     if data.depth != 1:
         expected *= data.depth
     if step.pseudocount == "min":
@@ -66,6 +67,21 @@ def _whole_sample(step: transforms.ObservedOverExpected, data: WindowData) -> No
         data.values += pseudocount
         expected += pseudocount
     data.values /= expected
+
+
+def _add_patches(data: WindowData, rows: Ints, columns: Ints) -> tuple[Floats, Floats]:
+    sums, counts = np.zeros(data.values.shape), np.zeros(data.values.shape)
+    cis = data.chroms[0] == data.chroms[1]
+    for (r0, r1, c0, c1), values in data.step_input[data.chroms]:
+        _add_patch(rows, columns, r0, r1, c0, c1, values, cis, sums, counts)
+    return sums, counts
+
+
+def _partly_known(data: WindowData) -> Array:
+    """The pooled pixels whose observed holds a pair of bins that their expected leaves out."""
+    rows, columns = data.weighted_bins()
+    known = _add_patches(data, rows, columns)[1]
+    return known < np.outer((rows >= 0).sum(axis=1), (columns >= 0).sum(axis=1))
 
 
 @kernel("void(i8[:, ::1], i8[:, ::1], i8, i8, i8, i8, f8[::1], b1, f8[:, ::1], f8[:, ::1])")
