@@ -32,7 +32,7 @@ from hicserve._training.mixture import Mixture
 from hicserve._training.random_numbers import Purpose, draw
 from hicserve._training.samplers import RandomWindows, Sampler
 from hicserve._wire.inputs import Contacts
-from hicserve._wire.options import options_to_json, unlike_weights
+from hicserve._wire.options import options_to_json, unlike_weights, warn_of_steps
 from hicserve.errors import InvalidRequestError, ResolutionError
 
 Mix: TypeAlias = bool | Mapping[str, float]
@@ -70,6 +70,10 @@ class Examples:
             raise InvalidRequestError("jitter is a distance in base pairs, 0 or more.")
         self.options: dict[str, Any] = options_to_json(options) | {"order": "regions"}
         self.inputs = checked_inputs(inputs, self.samples)
+        for wanted in self.inputs.values():
+            if isinstance(wanted, Contacts):
+                given = self.options | wanted.model_dump(include={"balance", "field"})
+                warn_of_steps(wanted.transform, given.get("balance"), given.get("field", "count"))
         weights = dict(mix.items()) if hasattr(mix, "items") else None  # a pandas Series, too
         if weights is None and not isinstance(mix, bool | np.bool_ | None):
             raise InvalidRequestError(

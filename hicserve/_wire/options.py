@@ -4,6 +4,7 @@ import contextlib
 import functools
 import json
 import operator
+import warnings
 from collections.abc import Collection, Mapping, Sequence
 from typing import TYPE_CHECKING, Annotated, Any, Literal, Self, TypeAlias, TypedDict
 
@@ -21,7 +22,7 @@ from pydantic import (
 from hicserve._genome.units import parse_bp
 from hicserve._messages import choices, quote
 from hicserve._wire.problems import explain
-from hicserve.errors import InvalidRequestError, TransformError
+from hicserve.errors import HicserveWarning, InvalidRequestError, TransformError
 from hicserve.transforms import PRESETS, Step
 
 if TYPE_CHECKING:
@@ -155,12 +156,20 @@ class OptionArguments(TypedDict, total=False):
     transform: str | Step | Sequence[str | Step | Mapping[str, Any] | Sequence[Step]] | None
 
 
+def warn_of_steps(steps: Sequence[Step] | None, balance: object, field: str) -> None:
+    """Another field than the counts may hold values of any scale."""
+    for step in steps or ():
+        if field == "count" and (doubt := step._doubt(balance is not False)):
+            warnings.warn(doubt, HicserveWarning, stacklevel=4)
+
+
 def options_to_json(arguments: Mapping[str, Any]) -> dict[str, Any]:
     """Check keyword arguments, and give those that differ from the defaults as plain JSON."""
     try:
         options = Options.model_validate(arguments)
     except ValidationError as failure:
         raise explain(failure, Options.model_fields) from None
+    warn_of_steps(options.transform, options.balance, options.field)
     return {
         name: value
         for name, value in options.model_dump(mode="json").items()

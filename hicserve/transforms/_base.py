@@ -45,5 +45,9 @@ class Step(BaseModel):
         """The cost of making `after` from `window`. A step that works in place has none."""
         return Cost(0)
 
+    def _doubt(self, balanced: bool) -> str | None:
+        """A warning, if the step does not suit balanced values, or raw counts."""
+        return None
+
     def __repr_args__(self) -> Iterable[tuple[str | None, Any]]:
         return [pair for pair in super().__repr_args__() if pair[0] != "step"]

@@ -3,7 +3,7 @@
 import math
 from typing import Annotated, Any, Literal, Self
 
-from pydantic import Field, model_validator
+from pydantic import Field, PrivateAttr, model_validator
 
 from hicserve._genome.region_fields import RegionField
 from hicserve.errors import TransformError
@@ -416,8 +416,9 @@ class LocalObservedOverExpected(Step):
 class ObservedOverExpected(Step):
     """``(x + eps) / (expected + eps)``, with the expected of the whole sample, or your own.
 
-    After `Pool`, the expected is pooled alike. After `Thin`, it is multiplied by the fraction
-    kept, so your own should be that of the sample at its full depth.
+    After `Pool`, the expected is pooled alike, and a pixel is NaN if part of it has no expected or
+    lies on diagonals that were set to NaN. After `Thin`, the expected is multiplied by the
+    fraction kept, so your own should be that of the sample at its full depth.
 
     Parameters
     ----------
@@ -448,6 +449,14 @@ class ObservedOverExpected(Step):
         default=None, repr=False
     )
     resolution: int | None = None
+    # Only for a warning in the client. It is not sent, nor compared, and earlier pickles lack it.
+    _column: str = PrivateAttr(default="")
+
+    def __eq__(self, other: object) -> bool:
+        return type(other) is type(self) and vars(other) == vars(self)
+
+    def __hash__(self) -> int:
+        return hash(tuple(vars(self).values()))
 
     @model_validator(mode="after")
     def _one_source(self) -> Self:
@@ -480,11 +489,27 @@ class ObservedOverExpected(Step):
             the window's size.
         """
         blocks, resolution = blocks_from_table(table, column, view, max_bins)
-        return cls(blocks=blocks, resolution=resolution, pseudocount=pseudocount)
+        step = cls(blocks=blocks, resolution=resolution, pseudocount=pseudocount)
+        step._column = str(column)
+        return step
+
+    def _doubt(self, balanced: bool) -> str | None:
+        column = (self.__pydantic_private__ or {}).get("_column", "")
+        if not column.startswith("count." if balanced else "balanced."):
+            return None
+        values, other = ("balanced", "balanced.avg") if balanced else ("raw counts", "count.avg")
+        return (
+            f"The expected is the table's column {column!r}, but the values are {values}, so the "
+            f"ratios are on the wrong scale. Give from_table the column {other!r}, or use "
+            f"balance={not balanced}."
+        )
 
     def _shape_after(self, window: WindowShape) -> WindowShape:
         window.require_located()
         return window
 
     def _cost(self, window: WindowShape, after: WindowShape) -> Cost:
-        return Cost(17 * window.pixels, 2 * len(self.blocks or ()) * window.read[0])
+        work = 2 * len(self.blocks or ()) * window.read[0]
+        if window.binned:
+            return Cost(17 * window.pixels, work)
+        return Cost(25 * window.pixels + 32 * sum(window.read), 2 * work)

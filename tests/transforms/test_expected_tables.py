@@ -1,5 +1,6 @@
 """Expected tables as other tools and versions write them."""
 
+import pickle
 from pathlib import Path
 
 import cooler
@@ -90,3 +91,17 @@ def test_logs_are_refused(client):
     with pytest.raises(errors.TransformError, match=r"negative.*may be logs"):
         client.fetch("a", "chr2", transform=[step])
     assert T.orca(size=10, expected=np.exp(logs))[2].expected == np.exp(logs).tolist()
+
+
+@pytest.mark.parametrize(("column", "balance"), [("balanced.avg", False), ("count.avg", True)])
+def test_a_column_that_does_not_suit_the_values_is_a_warning(client, column, balance):
+    table = pd.DataFrame({"region": "chr1", "dist": range(9), column: 1.0})
+    step = pickle.loads(pickle.dumps(from_table(table, column)))
+    assert step == T.ObservedOverExpected(blocks=step.blocks) != T.ObservedOverExpected()
+    assert step.model_dump() == T.ObservedOverExpected(blocks=step.blocks).model_dump()
+    client.fetch("a", "chr1:0-90", transform=[step], balance=not balance)
+    with pytest.warns(hicserve.HicserveWarning, match=f"{column}.*wrong scale"):
+        client.fetch("a", "chr1:0-90", transform=[step], balance=balance)
+    inputs = {"ratios": hicserve.Contacts(transform=[step])}
+    with pytest.warns(hicserve.HicserveWarning, match=f"{column}.*wrong scale"):
+        hicserve.Loader(client, "a", ["chr1:0-90"], inputs=inputs, balance=balance)
