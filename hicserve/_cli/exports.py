@@ -130,15 +130,22 @@ def _write_zarr(
         refuse_existing(out, force)
         root = zarr.open(draft, mode="r+") if marker.exists() else None
         if root is not None:
+            stored, fault = root.attrs["hicserve"], None
+            same_versions = stored.get("readings") == grid.readings
             untouched = bool(grid.origins) and stamps.exists() and stamps.read_text() == origins
-            if not _continues(root.attrs["hicserve"], description) or not (
-                untouched or _holds(_arrays(root, grid), int(marker.read_text()), blocks)
+            if not _continues(stored, description):
+                fault = "other files, regions or options. Repeat that command"
+            elif not (untouched and same_versions) and not _holds(
+                _arrays(root, grid), int(marker.read_text()), blocks
             ):
-                if not force:
-                    raise ExportError(
-                        f"{draft} is from an export of other files, regions or options. "
-                        "Repeat that command, or start again with --force."
-                    )
+                fault = "other files: today's give other values for its regions. Restore them"
+            elif not same_versions:
+                root.attrs["hicserve"] = stored | {"readings": grid.readings}
+            if fault and not force:
+                raise ExportError(
+                    f"{draft} is from an export of {fault}, or start again with --force."
+                )
+            if fault:
                 marker.unlink()
                 root = None
         if root is None:
@@ -206,7 +213,13 @@ def _remove(path: Path) -> None:
 
 
 def _continues(stored: dict[str, Any], description: dict[str, Any]) -> bool:
-    return all(stored.get(k) == v for k, v in description.items() if k != "hicserve_version")
+    """Whether both ask for the same. A file's version does not tell whether its values changed."""
+
+    def request(described: dict[str, Any]) -> dict[str, Any]:
+        readings = {name: r | {"version": None} for name, r in described["readings"].items()}
+        return described | {"hicserve_version": None, "readings": readings}
+
+    return request(stored).items() >= request(description).items()
 
 
 def _write_text(path: Path, text: str) -> None:

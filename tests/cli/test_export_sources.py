@@ -181,3 +181,19 @@ def test_a_busy_worker_lets_go_of_the_files_that_were_replaced(fresh):
     (worker,) = workers(client)
     held = [os.readlink(link) for link in Path(f"/proc/{worker.pid}/fd").iterdir()]
     assert [path for path in held if "map.h5" in path] == [str(maps.folder / "map.h5")]
+
+
+def test_a_touched_file_resumes_and_its_new_version_is_stored(fresh, tmp_path):
+    (maps, client), out = fresh, tmp_path / "x.zarr"
+
+    def readings():
+        return grids.check_grid(client, ["x"], QUERIES, OPTIONS)[0].readings
+
+    stop_halfway(client, out)
+    old, written = readings(), (tmp_path / "x.zarr.partial/c/0/0/0/0").stat().st_mtime_ns
+    (maps.folder / "map.h5").touch()
+    eventually(lambda: readings() != old)
+    export(client, out)
+    assert (out / "c/0/0/0/0").stat().st_mtime_ns == written
+    assert zarr.open_array(out, mode="r").attrs["hicserve"]["readings"] == readings()
+    assert_whole(client, out)
