@@ -3,6 +3,8 @@
 import asyncio
 import time
 from collections.abc import Awaitable, Callable, Iterable
+from contextvars import ContextVar
+from functools import partial
 from typing import TypeVar
 
 from hicserve import _clock
@@ -16,10 +18,16 @@ from hicserve.app.dispatch.tasks import Memo, gather
 from hicserve.app.dispatch.timeouts import timeout
 from hicserve.errors import (
     AmbiguousSampleError,
+    FieldError,
     FileChangedError,
+    IncompatibleSamplesError,
+    OutOfRangeError,
+    ResolutionError,
     UnavailableError,
+    UnknownChromosomeError,
     UnknownSampleError,
     UnreadableFileError,
+    WeightError,
 )
 from hicserve.workers.protocol.files import FileVersion, is_remote
 from hicserve.workers.protocol.jobs import StatRemote
@@ -32,6 +40,19 @@ _RESCAN = 0.75
 _SCAN_SHARE = 0.1
 _REMOTE_RECHECK = 1.5
 _ATTEMPTS = 4
+# The refusals that another version of a file might not give.
+_LACKING = (
+    FieldError,
+    IncompatibleSamplesError,
+    OutOfRangeError,
+    ResolutionError,
+    UnknownChromosomeError,
+    UnknownSampleError,
+    UnreadableFileError,
+    WeightError,
+)
+# The local files that the current request took to be as they were last seen.
+_RECALLED: ContextVar[set[KnownFile] | None] = ContextVar("recalled", default=None)
 
 
 class Catalog:
@@ -88,12 +109,23 @@ class Catalog:
         return {name: sample.sources[key] for name, sample in samples.items()}
 
     async def retry_on_change(self, attempt: Callable[[], Awaitable[Value]]) -> Value:
-        """Run a request again if a file changed under it, so that it sees one version of each."""
+        """Run a request again if a file changed under it, so that it sees one version of each.
+
+        A refusal runs no job that would notice a change, so its own files are looked at here.
+        """
         for _ in range(_ATTEMPTS - 1):
+            recalled: set[KnownFile] = set()
+            token = _RECALLED.set(recalled)
             try:
                 return await attempt()
             except FileChangedError:
-                await self.recheck()
+                pass
+            except _LACKING:
+                if not recalled or not await self._blocking(partial(_any_changed, [*recalled])):
+                    raise
+            finally:
+                _RECALLED.reset(token)
+            await self.recheck()
         return await attempt()
 
     async def recheck(self) -> None:
@@ -126,7 +158,11 @@ class Catalog:
         location = known.version.location
         if self._files.get(location) is not known:
             return False
-        return not is_remote(location) or time.monotonic() - known.checked < _REMOTE_RECHECK
+        if is_remote(location):
+            return time.monotonic() - known.checked < _REMOTE_RECHECK
+        if (recalled := _RECALLED.get()) is not None:
+            recalled.add(known)
+        return True
 
     async def _open(self, entry: Entry) -> KnownFile:
         location = entry.location
@@ -214,3 +250,11 @@ class Catalog:
                 return await asyncio.to_thread(call)
         except TimeoutError:
             raise UnavailableError("A served file does not answer. Check its storage.") from None
+
+
+def _any_changed(files: list[KnownFile]) -> bool:
+    """This blocks. A file that cannot be looked at is left to the next scan."""
+    try:
+        return any(FileVersion.of_path(known.version.location) != known.version for known in files)
+    except OSError:
+        return False

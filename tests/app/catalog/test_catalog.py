@@ -223,3 +223,15 @@ def test_samples_that_disagree_are_refused_or_warned_of(serve, tmp_path):
         client.fetch_batch(["x", "longer"], ["chr1"])
     with pytest.warns(HicserveWarning, match="different assemblies"):
         client.fetch_batch(["x", "relabelled"], ["chr1"])
+
+
+@pytest.mark.parametrize("lacking", [{"balance": "new"}, {"region": "chr3"}])
+def test_a_file_is_looked_at_again_before_it_is_said_to_lack_something(serve, tmp_path, lacking):
+    write(tmp_path / "x.cool", *small_tables())
+    bins, pixels = coolers.random_tables(0, {"chr2": 400, "chr3": 400})
+    new = write(tmp_path / "new", bins.assign(new=1.0), pixels)
+    client, wanted = serve(tmp_path), {"region": "chr2"} | lacking
+    with pytest.raises(KeyError):
+        client.fetch("x", **wanted)
+    new.replace(tmp_path / "x.cool")
+    assert client.fetch("x", **wanted).shape == (40, 40)
