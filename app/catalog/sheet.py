@@ -19,6 +19,7 @@ logger = logging.getLogger("hicserve")
 _MAP = re.compile(
     r"\S+\.([ms]?cool|hic|h5|hdf5|bw|bigwig|2bit|fa|fasta|fna)(\.gz)?(::\S+)?", re.IGNORECASE
 )
+_HASH_NAME = re.compile(r"\s*#[^#\s]")
 _SHEET = Grammar("#", is_row=lambda cells: len(cells) > 1 and any(map(_MAP.fullmatch, cells)))
 
 
@@ -38,6 +39,13 @@ def read_sheet(path: Path) -> list[SheetRow]:
     keys = [cell.lower() if cell.lower() in ("name", "path") else cell for cell in header]
     if keys.count("name") > 1 or keys.count("path") > 1:
         raise TableError(f"{path}, line {top + 1} repeats 'name' or 'path'. Rename one column.")
+    for number, line in enumerate(text.lines[first:], first + 1):
+        if _HASH_NAME.match(line) and _SHEET.is_row(split_line(line, delimiter)):
+            _log_once(
+                f"{path}, line {number} starts with '#', so it is a comment and is not served. "
+                "If it is a sample, quote its first cell. If not, put a space after the '#'.",
+                hash(text.content),
+            )
     table = read_table(text, first, delimiter, _SHEET)
     table.refuse_cells_beyond(len(keys), delimiter)
     rows: dict[tuple[str, str], SheetRow] = {}

@@ -15,7 +15,11 @@ _AMOUNT = r" ?\d[\d,.]*(e\+?\d+)? ?[kmg]?(bp?)? ?"
 LOCUS = re.compile(rf"\S+ ?:{_AMOUNT}-{_AMOUNT}", re.IGNORECASE)
 CHROM = re.compile(r"chr\S+|\d{1,2}|[XYM]|MT", re.IGNORECASE)
 SIGNS = ("+", "-", "\N{MINUS SIGN}")
-STRANDS = {
+STRAND_WORDS = {
+    **dict.fromkeys(("plus", "forward", "fwd", "f", "watson"), "+"),
+    **dict.fromkeys(("minus", "reverse", "rev", "r", "crick"), "-"),
+}
+STRANDS = STRAND_WORDS | {
     **dict.fromkeys(("+", ".", "*", "?", "", "1", "+1", "1.0"), "+"),
     **dict.fromkeys(("-", "\N{MINUS SIGN}", "-1", "-1.0"), "-"),
 }

@@ -9,6 +9,7 @@ from hicserve._tables.cells import SPACES, Table, read_table, split_line, to_col
 from hicserve._tables.grammar import (
     CHROM,
     DELIMITERS,
+    LOCUS,
     NUMBER,
     REGION_TABLE,
     SIGNS,
@@ -49,6 +50,11 @@ def from_order(text: Text, wishes: Wishes) -> Found:
     if first is None:
         raise not_understood(text, "has no lines of chrom, start and end")
     for (index, line), cells in zip(sample[top:first], rows[top:first], strict=True):
+        if _is_of_other_kind(side, cells, line.split()):
+            raise TableError(
+                f"{text.name}, line {index + 1}: {quote(line)} is a region that is written unlike "
+                "those below it. Write them all one way, or start a title with '#'."
+            )
         if _is_broken_row(side, cells, line.split(), delimiter):
             raise TableError(
                 f"{text.name}, line {index + 1}: {quote(line)} is neither a header nor a whole "
@@ -136,6 +142,13 @@ def _opens(side: Roles, cells: list[str], line: str) -> bool:
     """Whether this line is the first region, and not a title."""
     spaced = line.split()
     return fits(side, cells) or (fits(side, spaced) and bool(CHROM.fullmatch(spaced[0])))
+
+
+def _is_of_other_kind(side: Roles, cells: list[str], spaced: list[str]) -> bool:
+    """Whether a line is a locus above rows of BED, or a row of BED above loci."""
+    if "locus" in side:
+        return fits(_BED.roles, spaced) and bool(CHROM.fullmatch(spaced[0]))
+    return any(map(LOCUS.fullmatch, cells[:1] + spaced[:1]))
 
 
 def _is_broken_row(side: Roles, cells: list[str], spaced: list[str], delimiter: str) -> bool:

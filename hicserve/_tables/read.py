@@ -8,11 +8,18 @@ import warnings
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from itertools import compress
-from typing import Any
+from typing import Any, TypeAlias
 
 from hicserve._messages import choices, quote
 from hicserve._tables.cells import split_column
-from hicserve._tables.doubts import uncertain_base, unread_columns, unread_strands
+from hicserve._tables.doubts import (
+    strands_in_words,
+    uncertain_base,
+    uncertain_pairs,
+    uncertain_positions,
+    unread_columns,
+    unread_strands,
+)
 from hicserve._tables.headed import Found, from_frame, from_header
 from hicserve._tables.names import Columns, Wishes, as_wishes
 from hicserve._tables.plain import from_order, not_understood
@@ -20,10 +27,12 @@ from hicserve._tables.rows import to_regions
 from hicserve._tables.text import Text, read_text
 from hicserve.errors import HicserveWarning, TableError
 
+Labels: TypeAlias = str | int | Iterable[str | int]
+
 
 def read_regions(
     source: str | os.PathLike[str] | Any,
-    split: str | Iterable[str] | None = None,
+    split: Labels | None = None,
     *,
     columns: Columns | None = None,
     one_based: bool | None = None,
@@ -80,7 +89,7 @@ def _collector_paused() -> Iterator[None]:
 
 
 def _read(
-    source: Any, split: str | Iterable[str] | None, wishes: Wishes, one_based: bool | None
+    source: Any, split: Labels | None, wishes: Wishes, one_based: bool | None
 ) -> tuple[list[Any], list[str]]:
     """The regions, and the warnings about them."""
     text = None if hasattr(source, "itertuples") else read_text(source)
@@ -89,9 +98,12 @@ def _read(
     roles = {r: k for r, k in reading.roles.items() if wishes.names.get(r, "") is not None}
     regions = to_regions(table, roles, reading.one_based if one_based is None else one_based)
 
-    doubts = [] if wishes.place_regions else list(unread_columns(found))
-    doubts += () if wishes.place_regions or "strand" in wishes.names else unread_strands(found)
-    doubts += uncertain_base(found) if one_based is None else ()
+    doubts: list[str] = []
+    if not wishes.place_regions:
+        doubts += (*unread_columns(found), *uncertain_positions(found), *uncertain_pairs(found))
+        if "strand" not in wishes.names:
+            doubts += (*unread_strands(found), *strands_in_words(found))
+    doubts += uncertain_base(found, text) if one_based is None else ()
     words = [table.column(k) for role, k in roles.items() if role.startswith(("chrom", "locus"))]
     if split is not None:
         places = (k for role, k in roles.items() if not role.startswith("strand"))
@@ -118,8 +130,9 @@ def _from_text(text: Text, wishes: Wishes) -> Found:
     return found
 
 
-def _in_split(name: str, cells: list[str], split: str | Iterable[str]) -> Iterable[bool]:
-    wanted = {_composed(str(label)) for label in ([split] if isinstance(split, str) else split)}
+def _in_split(name: str, cells: list[str], split: Labels) -> Iterable[bool]:
+    given = split if isinstance(split, Iterable) and not isinstance(split, str) else [split]
+    wanted = {_composed(str(label)) for label in given}
     labels = {cell: _composed(cell.strip()) for cell in set(cells)}
     present = sorted(set(labels.values()) - {""})
     for missing in sorted(wanted.difference(present)):

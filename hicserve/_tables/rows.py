@@ -131,9 +131,9 @@ def _chrom(cell: str) -> str:
 
 
 def _strand(cell: str) -> str:
-    if cell.strip() not in STRANDS:
+    if cell.strip().lower() not in STRANDS:
         raise InvalidRequestError(f"A strand is '+' or '-', not {quote(cell)}.")
-    return STRANDS[cell.strip()]
+    return STRANDS[cell.strip().lower()]
 
 
 def _locus(cell: str) -> tuple[str, int, int]:

@@ -1,6 +1,7 @@
 """Sample sheets, as people save them."""
 
 import gzip
+import logging
 import shutil
 
 import pytest
@@ -102,3 +103,14 @@ hicserve.read_regions({str(CASES / "genes.gtf")!r})
 print("pandas" in sys.modules)
 """
     assert script(code).split() == ["False", "False"]
+
+
+def test_a_row_that_is_taken_for_a_comment_is_logged(tmp_path, caplog):
+    (tmp_path / "s.csv").write_text('name,path\n#1,a.cool\n"#2",b.cool\n# 3,c.cool\n#note\n')
+    logger = logging.getLogger("hicserve")
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(logger, "handlers", [caplog.handler])
+        patch.setattr(logger, "propagate", False)
+        assert [row.name for row in read_sheet(tmp_path / "s.csv")] == ["#2"]
+    (message,) = caplog.messages
+    assert "line 2 starts with '#'" in message
