@@ -5,6 +5,7 @@ import pickle
 import shutil
 import time
 from pathlib import Path
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
@@ -73,11 +74,11 @@ def export(client, out, force=False, meanwhile=None):
         marker = out.with_name(f"{out.name}.partial") / "regions_written"
         eventually(lambda: out.suffix == ".npy" or marker.read_text() == "2")
         meanwhile()
-        return block()
+        return block.arrays()
 
     def watched(grid, queries):
         *first, last = blocks(grid, queries)
-        return [*first, lambda: last_block(last)]
+        return [*first, SimpleNamespace(arrays=lambda: last_block(last))]
 
     with pytest.MonkeyPatch.context() as patch:
         if meanwhile:
