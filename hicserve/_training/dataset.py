@@ -1,7 +1,6 @@
 """A dataset for torch's own DataLoader."""
 
 import functools
-import sys
 from collections.abc import Mapping, Sequence
 from contextvars import ContextVar
 from typing import Any, Unpack
@@ -16,8 +15,11 @@ from hicserve._pickles import renamed
 from hicserve._training.augmentation import Flip
 from hicserve._training.epochs import Epochs
 from hicserve._training.examples import Examples, Mix
+from hicserve._training.lightning import current_run
 from hicserve._wire.options import OptionArguments
+from hicserve.errors import InvalidRequestError
 
+_DATALOADER_ARGUMENTS = ("batch_size", "shuffle", "drop_last", "pin_memory", "num_workers")
 _overriding: ContextVar[object] = ContextVar("overriding", default=None)
 
 
@@ -57,6 +59,11 @@ class ContactDataset:
         mix: Mix = False,
         **options: Unpack[OptionArguments],
     ) -> None:
+        if misplaced := [name for name in _DATALOADER_ARGUMENTS if name in options]:
+            raise InvalidRequestError(
+                f"ContactDataset takes no {' or '.join(misplaced)}. Pass that to the DataLoader "
+                "instead, and first pop it from a recipe's dictionary."
+            )
         self._examples = Examples(
             client, samples, regions, seed, jitter, flip, inputs, mix, options
         )
@@ -79,15 +86,20 @@ class ContactDataset:
             cls.__getitem__ = noted  # type: ignore[method-assign]
 
     def set_epoch(self, epoch: int) -> None:
-        """Choose the epoch, here and in the DataLoader's workers. Call it before iterating."""
-        caller = sys._getframe(1).f_globals.get("__name__")
-        self._epochs.choose(epoch, by_accelerate=caller == "accelerate.data_loader")
+        """Choose the epoch, here and in the DataLoader's workers. Call it before iterating.
+
+        Before Lightning's ``fit``, this is the epoch that the trainer's epoch 0 stands for.
+        Under Accelerate, it holds until the next call, here or on the prepared DataLoader.
+        """
+        self._epochs.choose(epoch)
 
     def region(self, index: int) -> Region | RegionPair:
         """The coordinates and strand that item `index` has in this epoch."""
         return self._examples.region(self._epochs.current(), range(len(self))[index])
 
     def __len__(self) -> int:
+        if run := current_run():
+            run.note_early_fetcher()  # without workers, a dataset hears of nothing else by then
         return len(self._examples)
 
     def __getitem__(self, index: int) -> Any:

@@ -19,7 +19,13 @@ from hicserve._pickles import renamed
 from hicserve._training.augmentation import Flip
 from hicserve._training.batch import Batch
 from hicserve._training.examples import Examples, Mix
-from hicserve._training.lightning import current_run
+from hicserve._training.lightning import (
+    NEW_TRAINER,
+    Fact,
+    current_run,
+    facts_for_workers,
+    starts_over,
+)
 from hicserve._training.one_hot import expand
 from hicserve._training.passes import Pass
 from hicserve._training.ranks import Ranks
@@ -29,6 +35,10 @@ from hicserve._wire.options import OptionArguments
 from hicserve.errors import InvalidRequestError, StateError
 
 _STATE_VERSION = 1
+_ABOUT_DIGEST = (
+    "The digest `regions` stands for the regions and, with mix, for the samples, their order and "
+    "their weights. "
+)
 
 
 class Loader:
@@ -132,6 +142,10 @@ class Loader:
         self._restored_world_size = self._schedule.world_size
         self._epoch_was_set = False
         self._chosen_epoch = 0
+        self._chosen_in_fit_loop = False
+        self._offset = 0  # of a Lightning trainer's epochs
+        self._last_trainer = 0
+        self._warned_of_trainer = False
         self._in_consumer = False  # a pass that ends there was left; any other has failed
         self._restarts = 0
         self._warned_of_restarts = False
@@ -147,11 +161,24 @@ class Loader:
         return self._epoch + (self._consumed == len(self) and not self._epoch_was_set)
 
     def set_epoch(self, epoch: int) -> None:
-        """Make the next pass this epoch. A position just restored within it is kept."""
-        self._chosen_epoch, self._restarts = operator.index(epoch), 0
-        waiting = self._pass and self._pass()
-        if waiting and not waiting.started and epoch == self._epoch and current_run():
-            return  # Lightning makes its first iterator before any hook can call this
+        """Make the next pass this epoch. A position just restored within it is kept.
+
+        Before Lightning's ``fit``, this is the epoch that the trainer's epoch 0 stands for.
+        """
+        epoch, run = operator.index(epoch), current_run()
+        self._chosen_epoch, self._restarts, self._last_trainer = epoch, 0, 0
+        self._chosen_in_fit_loop = bool(run and run.looping)
+        if run is None or (run.training and not run.looping):
+            self._offset = epoch
+        batches = self._pass and self._pass()
+        if run and batches and batches.waiting:
+            # Lightning makes its first iterator before any hook can call this.
+            if epoch != self._epoch:
+                self._epoch, self._consumed = epoch, 0
+                batches.replace(self._run(self._share(), epoch, 0))
+            if run.training:
+                self._offset = epoch - run.epoch
+            return
         self._end_pass()
         if not (self._resuming and epoch == self._epoch):
             self._epoch, self._consumed = self._chosen_epoch, 0
@@ -176,10 +203,11 @@ class Loader:
             if state.get(name) != value
         ]
         if differences:
+            digest = _ABOUT_DIGEST if state.get("regions") != self._examples.digest else ""
             raise StateError(
-                f"The state is from another loader: {'; '.join(differences)}. Build the loader "
-                "as it was, and load the state after any init_process_group; or start an epoch "
-                "afresh with set_epoch."
+                f"The state is from another loader: {'; '.join(differences)}. {digest}Build the "
+                "loader as it was, and load the state after any init_process_group; or start an "
+                "epoch afresh with set_epoch."
             )
         epoch, batch = state.get("epoch"), state.get("batch")
         if not (isinstance(epoch, int) and isinstance(batch, int) and 0 <= batch <= len(self)):
@@ -189,13 +217,20 @@ class Loader:
         self._end_pass()
         self._epoch, self._consumed, self._resuming, self._epoch_was_set = epoch, batch, True, False
         self._restored_world_size = state["world_size"]
+        if batch and (run := current_run()) and run.in_mid_epoch:
+            self._offset = epoch - run.epoch  # a hook that chose it does not run again
 
     def __iter__(self) -> Iterator[Batch]:
         self._ranks.confirm()
         self._end_pass()
         schedule, epoch, run = self._share(), self.epoch, current_run()
-        if run and run.fetching and not self._epoch_was_set:
-            epoch = run.epoch if run.training else self._chosen_epoch
+        if run and run.fetching and run.training:
+            run.note_early_fetcher()
+            if self._epoch_was_set and self._chosen_in_fit_loop:
+                self._offset = epoch - run.epoch
+            epoch = self._offset + run.epoch
+        elif run and run.fetching:
+            epoch = self._chosen_epoch
         if epoch != self._epoch:
             self._consumed = self._restarts = 0
         elif not self._resuming:
@@ -223,6 +258,10 @@ class Loader:
             "_ranks": Ranks(schedule.rank, schedule.world_size),
             "_restored_world_size": schedule.world_size,
             "_chosen_epoch": 0,
+            "_chosen_in_fit_loop": False,
+            "_offset": 0,
+            "_last_trainer": 0,
+            "_warned_of_trainer": False,
             "_map": None,
             "_in_consumer": False,
             "_restarts": 0,
@@ -248,6 +287,16 @@ class Loader:
                 "same batches. For new ones, call loader.set_epoch(epoch) before each pass."
             )
             warn([message])
+
+    def _note_trainer(self) -> None:
+        """Warn once that a new trainer repeats the epochs of the last."""
+        if (facts := facts_for_workers()) is None:
+            return
+        repeats = starts_over(facts, self._last_trainer) and not self._warned_of_trainer
+        self._last_trainer = facts[Fact.IDENTITY]
+        if repeats and (self._schedule.shuffle or self._examples.varies):
+            self._warned_of_trainer = True
+            warn([NEW_TRAINER])
 
     def _identity(self) -> dict[str, Any]:
         """All that decides the order of batches."""
@@ -286,6 +335,7 @@ class Loader:
                 batch = batch.pin_memory() if self._pin else batch._with_tensors()
             return batch if self._map is None else self._map(self._on_device(batch)), warnings
 
+        self._note_trainer()
         if self._as_tensor:
             load_torch()  # in the consumer's thread, whose thread count is the one that matters
         fetched = prefetch(fetch, range(first, len(schedule)), self._prefetch)

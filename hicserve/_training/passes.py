@@ -14,12 +14,17 @@ class Pass(Iterator[Item]):
     def __init__(self, batches: Generator[Item, None, None]) -> None:
         self._batches = batches
         self._refusal: str | None = None
-        self.started = False
+        self._started = False
+
+    @property
+    def waiting(self) -> bool:
+        """Whether its first batch is still to be asked for."""
+        return not self._started and self._refusal is None
 
     def __next__(self) -> Item:
         if self._refusal is not None:
             raise StateError(self._refusal)
-        self.started = True
+        self._started = True
         try:
             return next(self._batches)
         except StopIteration:
@@ -31,6 +36,10 @@ class Pass(Iterator[Item]):
                 "that failed, first call loader.load_state_dict(loader.state_dict())."
             )
             raise
+
+    def replace(self, batches: Generator[Item, None, None]) -> None:
+        """Give a waiting pass other batches."""
+        self._batches = batches
 
     def supersede(self) -> None:
         self._refusal = (

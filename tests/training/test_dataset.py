@@ -81,6 +81,11 @@ def test_a_dataset_that_is_never_told_the_epoch_warns_once(client):
     passes(ContactDataset(client, "a", TILES[:6]), 4)
 
 
+def test_an_argument_of_the_dataloader_is_sent_there(client):
+    with pytest.raises(hicserve.errors.InvalidRequestError, match=r"no shuffle.*the DataLoader"):
+        ContactDataset(client, "a", TILES, shuffle=True)
+
+
 def test_the_dataset_with_a_stateful_loader(client):
     def make():
         return StatefulDataLoader(ContactDataset(client, "a", TILES), 4, num_workers=2, timeout=60)

@@ -5,6 +5,7 @@ import json
 import os
 import sys
 import textwrap
+import time
 
 import lightning as L
 import pytest
@@ -74,15 +75,24 @@ class Model(L.LightningModule):
         return torch.optim.SGD(self.parameters(), lr=0.1, momentum=0.5)
 
 
-def fit(*loaders, resume=None, callbacks=(), **options):
-    model = Model()
+class Estimating(Model):
+    """Makes Lightning iterate over its data before it restores the loop, as OneCycleLR does."""
+
+    def configure_optimizers(self):
+        assert self.trainer.estimated_stepping_batches == 9
+        if self.trainer.ckpt_path and getattr(self.trainer.train_dataloader, "num_workers", 0):
+            time.sleep(0.2)  # workers run ahead
+        return super().configure_optimizers()
+
+
+def fit(*loaders, resume=None, callbacks=(), kind=Model, **options):
+    model = kind()
     saving = any(isinstance(callback, ModelCheckpoint) for callback in callbacks)
     trainer = L.Trainer(
         accelerator="cpu",
-        max_epochs=3,
         callbacks=list(callbacks),
         enable_checkpointing=saving,
-        **QUIET | options,
+        **QUIET | {"max_epochs": 3} | options,
     )
     trainer.fit(model, *loaders, ckpt_path=resume)
     return model
@@ -138,6 +148,73 @@ def test_set_epoch_in_a_hook_overrules_lightning(client, epochs):
         assert fit(source, callbacks=[hook]).trained == epochs[0] + epochs[2] + epochs[1]
 
 
+def chooser(source):
+    """The Loader or ContactDataset behind a source."""
+    while hasattr(source, "dataset"):
+        source = source.dataset
+    return source
+
+
+@pytest.mark.parametrize("source", SOURCES)
+def test_set_epoch_in_a_hook_chooses_the_first_pass_too(client, epochs, source):
+    def choose(trainer, _):
+        if trainer.current_epoch == 0:
+            time.sleep(0.2 * bool(getattr(data, "num_workers", 0)))  # workers run ahead
+            chooser(data).set_epoch(1)
+
+    data = SOURCES[source](client)
+    model = fit(data, callbacks=[LambdaCallback(on_train_epoch_start=choose)], max_epochs=2)
+    assert model.trained == epochs[1] + epochs[2]
+
+
+def test_a_loader_resumes_in_the_epoch_that_a_hook_chose(client, epochs, tmp_path):
+    hook = LambdaCallback(
+        on_train_epoch_start=lambda trainer, _: trainer.train_dataloader.set_epoch(2)
+    )
+    saver = ModelCheckpoint(tmp_path, "{step}", every_n_train_steps=2)
+    fit(make_loader(client), callbacks=[hook, saver], max_epochs=1)
+    resume = tmp_path / "step=2.ckpt"
+    resumed = fit(make_loader(client), callbacks=[hook], resume=resume, max_epochs=1)
+    assert resumed.trained == epochs[2][8:]
+
+
+@pytest.mark.parametrize("source", ["loader", "dataset"])
+def test_set_epoch_before_fit_is_where_the_trainer_counts_from(client, epochs, tmp_path, source):
+    data = SOURCES[source](client)
+    assert fit(data, max_epochs=1).trained == epochs[0]
+    chooser(data).set_epoch(1)
+    saver = ModelCheckpoint(tmp_path, "{step}", save_top_k=-1)
+    assert fit(data, callbacks=[saver], max_epochs=2).trained == epochs[1] + epochs[2]
+    assert fit(data, resume=tmp_path / "step=3.ckpt", max_epochs=2).trained == epochs[2]
+    with pytest.warns(hicserve.HicserveWarning, match=r"same batches.*before fit") as caught:
+        assert [fit(data, max_epochs=1).trained for _ in range(2)] == [epochs[1]] * 2
+    assert sum(warning.category is hicserve.HicserveWarning for warning in caught) == 1
+
+
+@pytest.mark.parametrize(
+    ("source", "every", "steps", "options"),
+    [
+        ("loader", None, [6], {}),
+        ("loader", 1, [3, 7], {}),
+        ("loader", 1, [7], {"reload_dataloaders_every_n_epochs": 1}),
+        ("workers", None, [6], {}),
+        ("persistent subset", None, [6], {}),
+        ("stateful", 1, [7], {}),
+    ],
+)
+def test_lightning_resumes_after_estimating_its_steps(
+    client, epochs, tmp_path, source, every, steps, options
+):
+    make = SOURCES.get(source, lambda client: StatefulDataLoader(make_dataset(client), 4))
+    saver = ModelCheckpoint(tmp_path, "{step}", save_top_k=-1, every_n_train_steps=every)
+    straight = fit(make(client), callbacks=[saver], kind=Estimating, **options)
+    assert straight.trained == list(itertools.chain(*epochs))
+    for step in steps:
+        resume = tmp_path / f"step={step}.ckpt"
+        resumed = fit(make(client), resume=resume, kind=Estimating, **options)
+        assert resumed.trained == straight.trained[4 * step :], step
+
+
 def test_lightning_converts_a_batchs_precision_and_can_overfit(client, epochs):
     model = fit(make_loader(client), precision="64-true", overfit_batches=1, limit_val_batches=0)
     assert model.seen_dtype == torch.float64
@@ -183,6 +260,25 @@ def test_accelerate_gives_new_windows_in_each_epoch(client, epochs, source):
     loader = Accelerator(cpu=True).prepare(SOURCES[source](client))
     next(iter(loader))
     assert [[mark for batch in loader for mark in marks(batch)] for _ in range(3)] == epochs
+
+
+@pytest.mark.parametrize("batches", [1, None])
+def test_set_epoch_on_the_dataset_overrules_accelerate(client, epochs, batches):
+    def take():
+        return [mark for batch in itertools.islice(loader, batches) for mark in marks(batch)]
+
+    dataset = make_dataset(client)
+    loader = Accelerator(cpu=True).prepare(DataLoader(dataset, 4))
+    expected = [epoch[: batches and 4 * batches] for epoch in epochs]
+    for epoch in (2, 1, 0):
+        dataset.set_epoch(epoch)
+        assert take() == expected[epoch]
+    assert [take() for _ in range(3)] == [expected[0]] * 3
+    loader.set_epoch(1)
+    assert [take(), take()] == [expected[1], expected[1 if batches else 2]]
+    dataset.set_epoch(2)
+    with pytest.warns(hicserve.HicserveWarning, match=r"same windows.*dataset.set_epoch"):
+        assert [take() for _ in range(3)] == [expected[2]] * 3
 
 
 def test_accelerate_resumes_in_mid_epoch(client, epochs, tmp_path):

@@ -102,7 +102,7 @@ def test_restoring_fetches_nothing_already_seen(client):
 @pytest.mark.parametrize(
     ("change", "words"),
     [
-        ({"regions": TILES[::-1]}, "regions is '"),
+        ({"regions": TILES[::-1]}, "regions is '.*with mix, for the samples, their order and"),
         ({"seed": 1}, "seed is 0 in the state but 1 here"),
         ({"rank": 0, "world_size": 2}, "world_size is 1 in the state but 2 here"),
     ],
