@@ -80,8 +80,10 @@ class Run:
         """Each `Fact`, kept up to date in memory that persistent workers can read."""
         if self.trainer not in _published:
             _published[self.trainer] = os.getpid(), SharedIntegers([0, secrets.randbits(62) + 1, 0])
+        callbacks = self.trainer.callbacks  # a Tuner swaps this list for the time of its search
+        if not any(getattr(each, "on_train_epoch_start", None) is _publish for each in callbacks):
             callback = sys.modules[self.package].callbacks.LambdaCallback
-            self.trainer.callbacks.append(
+            callbacks.append(
                 callback(on_train_start=_resume_early_fetcher, on_train_epoch_start=_publish)
             )
         owner, facts = _published[self.trainer]

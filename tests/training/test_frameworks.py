@@ -13,6 +13,7 @@ import torch
 from accelerate import Accelerator, skip_first_batches
 from accelerate.utils import send_to_device
 from lightning.pytorch.callbacks import LambdaCallback, ModelCheckpoint
+from lightning.pytorch.tuner import Tuner
 from torch.utils.data import DataLoader, Subset
 from torchdata.stateful_dataloader import StatefulDataLoader
 
@@ -213,6 +214,16 @@ def test_lightning_resumes_after_estimating_its_steps(
         resume = tmp_path / f"step={step}.ckpt"
         resumed = fit(make(client), resume=resume, kind=Estimating, **options)
         assert resumed.trained == straight.trained[4 * step :], step
+
+
+def test_persistent_workers_follow_the_epoch_after_a_learning_rate_search(client, epochs, tmp_path):
+    model, data = Model(), SOURCES["persistent subset"](client)
+    options = QUIET | {"enable_checkpointing": False, "default_root_dir": tmp_path}
+    trainer = L.Trainer(accelerator="cpu", max_epochs=3, **options)
+    Tuner(trainer).lr_find(model, data, num_training=3, update_attr=False)
+    model.trained = []
+    trainer.fit(model, data)
+    assert model.trained == list(itertools.chain(*epochs))
 
 
 def test_lightning_converts_a_batchs_precision_and_can_overfit(client, epochs):
