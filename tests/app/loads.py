@@ -15,6 +15,12 @@ ENDLESS = [
     {"step": "resize", "height": 3000, "width": 3000},
     *[{"step": "smooth", "sigma": 32}] * 30,
 ]
+# One job of many seconds, with too few multiplications for a 3 s timeout to refuse it at once.
+SLOW = [
+    {"step": "resize", "height": 5000, "width": 5000},
+    {"step": "smooth", "sigma": 24},
+    *[{"step": "log", "pseudocount": 1}] * 30,
+]
 
 
 def post_and_leave_unread(server, body):

@@ -10,7 +10,7 @@ import pytest
 
 import hicserve
 from hicserve import errors
-from tests.app.loads import BULK, ENDLESS, post_and_leave_unread
+from tests.app.loads import BULK, ENDLESS, SLOW, post_and_leave_unread
 from tests.servers import cli, eventually, is_gone, metrics, workers
 
 
@@ -35,7 +35,7 @@ def test_a_lost_worker_is_replaced_and_its_job_retried(server, client, number):
 def test_a_job_that_overruns_twice_fails_alone(maps, client):
     client.fetch("a", "chrM", transform=[{"step": "log"}])  # so that the kernels are compiled
     with hicserve.launch(maps, workers=2, job_timeout=3) as server, ThreadPoolExecutor() as threads:
-        stuck = threads.submit(server.fetch, "a", "chrM", transform=ENDLESS)
+        stuck = threads.submit(server.fetch, "a", "chrM", transform=SLOW)
         while not stuck.done():
             assert server.fetch("b", "chr1").shape == (1503, 1503)
     with pytest.raises(errors.DeadlineError, match=r"'a'.*--job-timeout"):

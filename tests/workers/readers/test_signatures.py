@@ -20,12 +20,11 @@ KINDS = {
         two_bit({"1": b"ACGT"}, ">"),
     ],
     "bigwig": [bigwig({"1": 5}, {}, order) for order in "<>"],
+    "gzip": [gzip.compress(b"chr1\t0\t100\n"), b"\x1f\x8b and then no gzip"],
     "other": [
         b">sp|P49711\nMEGDAVEAIVEESETFIKGKERKTYQRRREGGQEEDACHLPQ\n",
         b"> A quotation\nand a reply to it\n",
         b"@read\nACGT\n+\nIIII\n",
-        gzip.compress(b"chr1\t0\t100\n"),
-        b"\x1f\x8b and then no gzip",
         b"\xeb\xf2\x89\x87" + bytes(60),
     ],
 }
@@ -37,5 +36,5 @@ def test_the_content_tells_the_kind(kind):
 
 
 def test_telling_needs_no_numba():
-    code = "import sys, hicserve.workers.readers.signatures; print('numba' in sys.modules)"
+    code = "import sys, hicserve.workers.protocol.signatures; print('numba' in sys.modules)"
     assert script(code) == "False\n"
