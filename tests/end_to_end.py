@@ -69,7 +69,12 @@ def check_transports(server, expected):
             for region in ("chr1", "chr1:1000-5000", "chr1"):
                 matrix = client.fetch("a", region)
                 same(matrix, expected(region))
-                assert not promised or is_shared(matrix) == (transport != "npy"), transport
+                # A result far smaller than the one before it is copied out of its segment.
+                shared = transport != "npy" and region == "chr1"
+                assert not promised or is_shared(matrix) == shared, (transport, region)
+            small = client.fetch("a", ("chr1", 1000, 5000))
+            same(small, expected("chr1:1000-5000"))
+            assert not promised or is_shared(small) == (transport != "npy"), transport
             pairs = [("chr2:0-500", "chr2:0-500"), ("chr1:500-1000", "chr2:0-500")]
             same(client.fetch_batch("a", pairs)[0], np.stack([expected(*pair) for pair in pairs]))
 
