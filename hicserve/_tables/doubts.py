@@ -51,39 +51,41 @@ def unread_columns(found: Found) -> Iterator[str]:
 
 
 def unread_strands(found: Found) -> Iterator[str]:
+    """The first unread column of signs, and the first of words such as "minus"."""
     table, roles = found.table, found.reading.roles
     if "strand" in roles:
         return
-    for k, column in enumerate(table.columns):
-        # Only in BED's own column for strands are 1 and -1 likelier than a score.
-        minus = "-1" if k == 5 and not found.header else "-"
-        plus = "1" if minus == "-1" else "+"
-        if k not in roles.values() and column.split("\n", 1)[0].strip() in (plus, minus):
-            # A column of dashes alone may mark what is missing.
-            cells = set(column.split())
-            if cells == {plus, minus} or (
-                cells == {minus} and (k == 5 or k >= len(found.header) > 0)
-            ):
+    for describe in (_strand_signs, _strand_words):
+        for k in range(len(table.columns)):
+            if k not in roles.values() and (held := describe(found, k)):
                 yield (
-                    f"{table.name}: column {k + 1} holds {plus} and {minus}, which were not read "
-                    "as strands. Give columns= with a strand, or with {'strand': None}."
+                    f"{table.name}: column {k + 1} holds {held} as strands. "
+                    "Give columns= with a strand, or with {'strand': None}."
                 )
-                return
+                break
 
 
-def strands_in_words(found: Found) -> Iterator[str]:
-    table, roles = found.table, found.reading.roles
-    if "strand" in roles:
-        return
-    for k, column in enumerate(table.columns):
-        if k not in roles.values() and column[: column.find("\n")].strip().lower() in STRAND_WORDS:
-            cells = set(column.lower().split()) - {"."}
-            if cells <= STRAND_WORDS.keys() and "-" in map(STRAND_WORDS.get, cells):
-                yield (
-                    f"{table.name}: column {k + 1} holds {' and '.join(sorted(cells))}, not read "
-                    "as strands. Give columns= with a strand, or with {'strand': None}."
-                )
-                return
+def _strand_signs(found: Found, k: int) -> str | None:
+    column = found.table.columns[k]
+    # Only in BED's own column for strands are 1 and -1 likelier than a score.
+    plus, minus = ("1", "-1") if k == 5 and not found.header else ("+", "-")
+    if column.split("\n", 1)[0].strip() not in (plus, minus):
+        return None
+    # A column of dashes alone may mark what is missing.
+    cells = set(column.split())
+    if cells == {plus, minus} or (cells == {minus} and (k == 5 or k >= len(found.header) > 0)):
+        return f"{plus} and {minus}, which were not read"
+    return None
+
+
+def _strand_words(found: Found, k: int) -> str | None:
+    column = found.table.columns[k]
+    if column[: column.find("\n")].strip().lower() not in STRAND_WORDS:
+        return None
+    cells = set(column.lower().split()) - {"."}
+    if cells <= STRAND_WORDS.keys() and "-" in map(STRAND_WORDS.get, cells):
+        return f"{' and '.join(sorted(cells))}, not read"
+    return None
 
 
 def uncertain_positions(found: Found) -> Iterator[str]:

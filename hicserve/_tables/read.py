@@ -13,7 +13,6 @@ from typing import Any, TypeAlias
 from hicserve._messages import choices, quote
 from hicserve._tables.cells import split_column
 from hicserve._tables.doubts import (
-    strands_in_words,
     uncertain_base,
     uncertain_pairs,
     uncertain_positions,
@@ -102,7 +101,7 @@ def _read(
     if not wishes.place_regions:
         doubts += (*unread_columns(found), *uncertain_positions(found), *uncertain_pairs(found))
         if "strand" not in wishes.names:
-            doubts += (*unread_strands(found), *strands_in_words(found))
+            doubts += unread_strands(found)
     doubts += uncertain_base(found, text) if one_based is None else ()
     words = [table.column(k) for role, k in roles.items() if role.startswith(("chrom", "locus"))]
     if split is not None:
