@@ -41,8 +41,6 @@ class InputFile:
 async def find_inputs(catalog: Catalog, kind: str, names: Iterable[str]) -> dict[str, InputFile]:
     """`kind` is "genome" or "track"."""
     entries = {name: await _find(catalog, kind, name) for name in names}
-    if len(entries) == 1:
-        return {name: await _open(catalog, entry) for name, entry in entries.items()}
     opened = await gather(_open(catalog, entry) for entry in entries.values())
     return dict(zip(entries, opened, strict=True))
 
