@@ -1,0 +1,136 @@
+"""The store: computed results on disk, which any number of servers share without a lock.
+
+An entry is one file, named after its key. It is written under another name and then renamed, and
+it carries its key and a checksum. So whatever happens to the folder costs time, and nothing else.
+"""
+
+import contextlib
+import hashlib
+import os
+import re
+import secrets
+import struct
+import time
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import deflate
+import platformdirs
+
+# The format's mark, the digest of the key, and the length and CRC-32 of what follows. The padding
+# aligns that for any dtype.
+_HEADER = struct.Struct("<8s32sQI12x")
+_MARK = b"hicsrv\x00\x01"
+# Only files with such names are ever counted or deleted, so the folder may hold others.
+_NAME = re.compile(r"[0-9a-f]{40}(\.[0-9a-f]{8}\.partial)?")
+KINDS = ("weights", "expected", "tiles", "remote")
+# A writer looks at the whole store again after adding this share of the limit, and leaves room.
+_TRIM_EVERY, _TRIM_TO = 1 / 64, 7 / 8
+_ABANDONED_AFTER = 600.0
+_DISK_BLOCK = 4096
+
+
+class Entry(NamedTuple):
+    used: float
+    nbytes: int
+    kind: str
+    path: str
+
+
+def default_folder() -> Path:
+    return platformdirs.user_cache_path("hicserve")
+
+
+class Store:
+    """A key must name the identity of all that its entry was made from, and the method's version.
+
+    Its calls block, and never raise for the state of the disk.
+    """
+
+    def __init__(self, folder: Path, limit: int) -> None:
+        self.folder = folder
+        self.limit = limit
+        self._added = limit  # since the last trim
+
+    def get(self, kind: str, key: str) -> memoryview | None:
+        digest, path = self._place(kind, key)
+        try:
+            data = memoryview(path.read_bytes())
+        except OSError:
+            return None
+        content = data[_HEADER.size :]
+        if data[: _HEADER.size] != _header(digest, content):
+            return None
+        with contextlib.suppress(OSError):
+            os.utime(path)  # the oldest go first
+        return content
+
+    def put(self, kind: str, key: str, content: Any) -> None:
+        """Keep the bytes of a contiguous buffer, if they can be kept."""
+        digest, path = self._place(kind, key)
+        data = memoryview(content).cast("B")
+        if _on_disk(_HEADER.size + len(data)) > self.limit * _TRIM_TO:
+            return
+        partial = path.with_name(f"{path.name}.{secrets.token_hex(4)}.partial")
+        try:
+            path.parent.mkdir(parents=True, exist_ok=True)
+            with open(partial, "xb") as file:
+                file.write(_header(digest, data))
+                file.write(data)
+            os.replace(partial, path)
+        except OSError:
+            _remove(partial)
+            return
+        self._added += _on_disk(_HEADER.size + len(data))
+        if self._added > self.limit * _TRIM_EVERY:
+            self._added = 0
+            self._trim()
+
+    def entries(self) -> Iterator[Entry]:
+        """Those being written too."""
+        for kind in KINDS:
+            for path in self.folder.glob(f"{kind}/??/*"):
+                if _NAME.fullmatch(path.name):
+                    with contextlib.suppress(OSError):
+                        status = path.stat()
+                        yield Entry(status.st_mtime, _on_disk(status.st_size), kind, str(path))
+
+    def clear(self) -> None:
+        for entry in self.entries():
+            _remove(entry.path)
+
+    def _place(self, kind: str, key: str) -> tuple[bytes, Path]:
+        assert kind in KINDS
+        digest = hashlib.sha256(f"{kind}|{key}".encode(errors="surrogatepass")).digest()
+        name = digest.hex()[:40]
+        return digest, self.folder / kind / name[:2] / name
+
+    def _trim(self) -> None:
+        """Remove what killed writers left, and then, if over the limit, the longest unused."""
+        kept = []
+        with contextlib.suppress(OSError):
+            for entry in self.entries():
+                if entry.path.endswith(".partial") and entry.used < time.time() - _ABANDONED_AFTER:
+                    _remove(entry.path)
+                else:
+                    kept.append(entry)
+        total = sum(entry.nbytes for entry in kept)
+        if total > self.limit * (1 - _TRIM_EVERY):
+            for entry in sorted(kept):
+                if total > self.limit * _TRIM_TO:
+                    _remove(entry.path)
+                    total -= entry.nbytes
+
+
+def _header(digest: bytes, content: memoryview) -> bytes:
+    return _HEADER.pack(_MARK, digest, len(content), deflate.crc32(content))
+
+
+def _on_disk(nbytes: int) -> int:
+    return -(-nbytes // _DISK_BLOCK) * _DISK_BLOCK
+
+
+def _remove(path: str | Path) -> None:
+    with contextlib.suppress(OSError):
+        os.unlink(path)
