@@ -14,7 +14,7 @@ def with_absolute_paths(settings: Settings) -> Settings:
         paths = [path if is_remote(path) else _absolute(path) for path in settings.paths]
         files = {
             name: Path(_absolute(str(path)))
-            for name in ("sheet", "socket", "tls_cert", "tls_key")
+            for name in ("sheet", "cache_dir", "socket", "tls_cert", "tls_key")
             if (path := getattr(settings, name)) is not None
         }
         if search := os.environ.get("PYTHONPATH"):

@@ -13,6 +13,7 @@ from typing import Any
 import uvicorn
 
 from hicserve import _clock
+from hicserve._store import Store, default_folder
 from hicserve.app import logs
 from hicserve.app.catalog.catalog import Catalog
 from hicserve.app.catalog.discovery import Scanner
@@ -50,11 +51,13 @@ def serve(settings: Settings, on_ready: OnReady, wanted: Callable[[], bool] = la
     listener = _listen(settings)
     paths = [*settings.paths, *([str(ensure_demo())] if settings.demo else [])]
     scanner = Scanner(paths, settings.sheet)
+    store = Store(settings.cache_dir or default_folder(), settings.disk_size)
     worker = WorkerSettings(
         settings.cache_size // settings.workers,
         settings.index_size,
         settings.fast_reader,
         settings.remote_timeout,
+        store if settings.cache_dir and settings.cache_size else None,
     )
     pool = Pool(settings.workers, worker, settings.job_timeout)
     catalog = Catalog(scanner, pool, settings.job_timeout)

@@ -65,6 +65,12 @@ class Settings(BaseSettings):
         description="Decoded counts in all workers; 0 turns the cache off. "
         "Default: 4GB, or half the cgroup's memory limit.",
     )
+    cache_dir: Path | None = _setting(
+        None,
+        "Keep computed weights and expected here, and also decoded counts and remote bytes. "
+        "Default: the first two alone, in the user's cache folder.",
+    )
+    disk_size: Bytes = _setting("20GB", "The most that the cache folder holds; 0 writes nothing.")
     index_size: Bytes = _setting("128MB", "Weights and row indexes that each worker keeps.")
     fast_reader: bool = _setting(True, "Decode HDF5 chunks directly, instead of through h5py.")
 

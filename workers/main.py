@@ -6,13 +6,16 @@ import selectors
 import signal
 import socket
 import sys
+from collections import deque
 from collections.abc import Iterator
+from functools import partial
+from typing import Any
 
 from hicserve.errors import StartupError
-from hicserve.workers import progress
+from hicserve.workers import held, progress
 from hicserve.workers.mappings import Mappings
 from hicserve.workers.protocol import channel
-from hicserve.workers.protocol.jobs import NO_COUNTS, Forget, Progress, SegmentRef
+from hicserve.workers.protocol.jobs import NO_COUNTS, Answer, Ask, Forget, Progress, SegmentRef
 from hicserve.workers.protocol.startup import WorkerSettings
 
 _PR_SET_PDEATHSIG = 1
@@ -42,18 +45,28 @@ def work(connection: socket.socket, descriptors: socket.socket, settings: Worker
             return
         connection.sendall(channel.encode((None, None, {}, NO_COUNTS)))
         progress.connect(lambda compiling: connection.sendall(channel.encode(Progress(compiling))))
+        early: deque[Any] = deque()
+        held.connect(partial(_ask, connection, early))
         selector = selectors.DefaultSelector()
         selector.register(connection, selectors.EVENT_READ)
         while True:
-            while not selector.select(_TIDY_AFTER):
+            while not early and not selector.select(_TIDY_AFTER):
                 worker.tidy()
-            message = channel.receive(connection)
+            message = early.popleft() if early else channel.receive(connection)
             if isinstance(message, SegmentRef):
                 mappings.attach(message)
             elif isinstance(message, Forget):
                 mappings.forget(message.number)
             else:
                 connection.sendall(channel.encode(worker.answer(message)))
+
+
+def _ask(connection: socket.socket, early: deque[Any], question: Ask) -> Any:
+    """Messages that come before the answer wait in `early`."""
+    connection.sendall(channel.encode(question))
+    while not isinstance(message := channel.receive(connection), Answer):
+        early.append(message)
+    return message.value
 
 
 @contextlib.contextmanager

@@ -9,13 +9,13 @@ import numpy as np
 from hicserve._arrays import Array
 from hicserve._memory.lru import Lru
 from hicserve.errors import HicserveError, LimitError, WorkerError
+from hicserve.workers.cache.blocks import BlockCache
+from hicserve.workers.cache.matrix import CachedMatrix
 from hicserve.workers.handlers import handlers
 from hicserve.workers.inputs.handlers import input_handlers
 from hicserve.workers.mappings import Mappings
-from hicserve.workers.matrix.cache import BlockCache
-from hicserve.workers.matrix.cached import CachedMatrix
 from hicserve.workers.matrix.interface import Matrix
-from hicserve.workers.matrix.stored import StoredMatrix
+from hicserve.workers.matrix.stack import Stacks
 from hicserve.workers.protocol.jobs import Job, Reply
 from hicserve.workers.protocol.startup import WorkerSettings
 from hicserve.workers.protocol.views import View
@@ -33,12 +33,17 @@ class Worker:
         np.seterr(all="ignore")  # NaN and inf are ordinary values here
         self._pages: Lru[Hashable, Array] = Lru(settings.index_size)
         reading = ReaderSettings(
-            self._pages, Lru(_RECENT_CHUNKS), settings.fast_reader, settings.remote_timeout
+            self._pages,
+            Lru(_RECENT_CHUNKS),
+            settings.fast_reader,
+            settings.remote_timeout,
+            settings.store,
         )
         self._cache = BlockCache(settings.cache_size)
         self._files = OpenFiles(reading, on_change=self._cache.drop)
         self._matrices: Lru[Hashable, Matrix] = Lru(_KEPT_MATRICES)
         self._notes: dict[str, str] = {}
+        self._stacks = Stacks(self._files, self._pages, self._notes)
         self._handlers = handlers(self._files, self._open, mappings, settings.remote_timeout)
         self._handlers |= input_handlers(self._files, mappings, self._cache)
 
@@ -71,10 +76,10 @@ class Worker:
 
     def _open(self, view: View) -> Matrix:
         """The stack of matrices behind a view."""
-        self._files.use(view.sample, view.file)
+        self._stacks.use(view)
         name = view[:-1]  # the steps come after the matrix
         matrix = self._matrices.get(name)
         if matrix is None:
-            stored = StoredMatrix(View(*name), self._notes, self._files, self._pages)
-            matrix = self._matrices.put(name, CachedMatrix(stored, self._cache))
+            below = self._stacks.build(View(*name))
+            matrix = self._matrices.put(name, CachedMatrix(below, self._cache))
         return matrix

@@ -5,6 +5,7 @@ import contextlib
 import logging
 import operator
 import signal
+import weakref
 from collections import defaultdict, deque
 from collections.abc import Iterable
 from dataclasses import dataclass, field
@@ -22,15 +23,17 @@ from hicserve.errors import (
     UnavailableError,
     WorkerError,
 )
-from hicserve.workers.protocol.inputs import FillInputs
 from hicserve.workers.protocol.jobs import (
     NO_COUNTS,
+    Answer,
+    Ask,
     Counters,
-    Fill,
+    Held,
     Job,
     Progress,
     Reply,
     Result,
+    SegmentJob,
     SegmentRef,
 )
 from hicserve.workers.protocol.startup import WorkerSettings
@@ -79,6 +82,7 @@ class Pool:
         self._anyone = FairQueue()
         self._retired = NO_COUNTS
         self._segments: dict[int, SegmentRef] = {}
+        self._held: weakref.WeakValueDictionary[str, Held] = weakref.WeakValueDictionary()
         self._supervisors: list[asyncio.Task[None]] = []
         self._started = asyncio.Event()
 
@@ -122,6 +126,10 @@ class Pool:
         for slot in self._slots:
             if slot.process is not None:
                 slot.process.forget(segment)
+
+    def hold(self, key: str, value: object) -> Held:
+        """Let workers ask for a value. Equal keys must mean equal values."""
+        return self._held.setdefault(key, Held(key, value))
 
     async def run_one(self, job: Job[Result], worker: int | None = None) -> Result:
         return (await self.run([(worker, job)]))[0]
@@ -177,7 +185,7 @@ class Pool:
     def _attach(self, process: WorkerProcess, queued: QueuedJob) -> bool:
         """Give a worker the segment that a job writes into, or else fail the job."""
         try:
-            if isinstance(queued.job, Fill | FillInputs):
+            if isinstance(queued.job, SegmentJob):
                 if queued.job.segment not in self._segments:
                     raise OSError("it was released")
                 process.attach(self._segments[queued.job.segment])
@@ -186,8 +194,15 @@ class Pool:
             return False
         return True
 
-    def _on_reply(self, slot: _Slot, reply: Reply | Progress) -> None:
+    def _on_reply(self, slot: _Slot, reply: Reply | Progress | Ask) -> None:
         slot.waited = 0.0
+        if isinstance(reply, Ask):
+            value = getattr(self._held.get(reply.key), "value", None)
+            if value is not None and reply.part is not None:
+                value = value[reply.part]
+            if slot.process is not None:
+                slot.process.send(Answer(value))
+            return
         if isinstance(reply, Progress):
             slot.compiling = reply.compiling
             return

@@ -13,7 +13,7 @@ from hicserve._memory.lru import Lru
 from hicserve.app.launch_folder import leave_if_deleted
 from hicserve.workers.protocol import channel
 from hicserve.workers.protocol.inputs import FillDNA
-from hicserve.workers.protocol.jobs import Forget, Progress, Reply, SegmentRef
+from hicserve.workers.protocol.jobs import Ask, Forget, Progress, Reply, SegmentRef
 from hicserve.workers.protocol.startup import WorkerSettings, run_worker
 
 _ENVIRONMENT = {
@@ -53,7 +53,7 @@ class WorkerProcess:
         self._indexes: dict[str, bytes] = {}
         self.closed = asyncio.Event()
 
-    async def listen(self, on_reply: Callable[[Reply | Progress], None]) -> None:
+    async def listen(self, on_reply: Callable[[Reply | Progress | Ask], None]) -> None:
         self._transport, _ = await asyncio.get_running_loop().create_connection(
             lambda: channel.Receiver(on_reply, self.closed.set), sock=self._socket
         )

@@ -5,8 +5,8 @@ from typing import Any
 
 from hicserve._arrays import Array
 from hicserve._memory.lru import Lru
+from hicserve.workers.cache.blocks import BlockCache
 from hicserve.workers.mappings import Mappings
-from hicserve.workers.matrix.cache import BlockCache
 from hicserve.workers.protocol import inputs
 from hicserve.workers.readers.open_files import OpenFiles
 

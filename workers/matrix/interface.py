@@ -10,13 +10,14 @@ from collections.abc import Iterator
 import numpy as np
 
 from hicserve._arrays import Array, Floats
+from hicserve.workers.jit import COUNT_TYPES
 from hicserve.workers.matrix import kernels
-from hicserve.workers.matrix.tiles import DTYPES
 from hicserve.workers.protocol.views import View
 from hicserve.workers.protocol.windows import Rect, stored_area
 from hicserve.workers.readers.interface import Rows
 
-_UINT16, _FLOAT64 = 1, 3  # in DTYPES
+DTYPES = [np.dtype(name) for name in COUNT_TYPES]
+_UINT16, _FLOAT64 = 1, 3
 
 
 class Matrix(ABC):

@@ -35,6 +35,11 @@ class FileVersion(NamedTuple):
     def key(self) -> str:
         return f"{self.identity}|{self.content}|{self.changed_ns}|"
 
+    @property
+    def lasting_key(self) -> str:
+        """As `key`, for the store. It has no device number, which each mount chooses anew."""
+        return self.key if is_remote(self.location) else self.key.partition(":")[2]
+
 
 @dataclass(frozen=True)
 class Contents:
@@ -59,6 +64,8 @@ class Level:
     # For each column whose balancing did not converge, the chromosomes where it did not.
     unconverged: dict[str, Sequence[int]] = field(default_factory=dict)
     wrong_bin_size: int | None = None  # what the file states, if its bins have another size
+    n_pixels: int | None = None  # if the file says
+    cis_only: frozenset[str] = frozenset()  # the columns that say they were balanced so
 
 
 class WeightFlaws(NamedTuple):

@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 from hicserve._wire.inputs import TrackStep
 from hicserve.workers.protocol.files import FileVersion
-from hicserve.workers.protocol.jobs import FileJob, Job
+from hicserve.workers.protocol.jobs import FileJob, SegmentJob
 
 
 @dataclass(frozen=True)
@@ -36,10 +36,9 @@ class Stretch(NamedTuple):
 
 
 @dataclass
-class FillInputs(Job[None]):
+class FillInputs(SegmentJob[None]):
     """Write items into a segment. Each is a stretch of one or more files, and a byte offset."""
 
-    segment: int
     items: list[tuple[list[Stretch], int]]
     length: int  # of an item, in bases or bins
     dtype: str

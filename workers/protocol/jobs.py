@@ -26,6 +26,13 @@ class Job(Generic[Result]):
         raise NotImplementedError
 
 
+@dataclass
+class SegmentJob(Job[Result]):
+    """A job that needs a segment mapped."""
+
+    segment: int
+
+
 class SegmentRef(NamedTuple):
     """A segment that the front end holds open. As a message it means "map", with no reply."""
 
@@ -114,13 +121,12 @@ class DrawTile(ViewJob[bytes]):
 
 
 @dataclass
-class Fill(Job[None]):
+class Fill(SegmentJob[None]):
     """Write a slice of a plan into a segment.
 
     It is the job of every training step, so its parts are of types that are quick to send.
     """
 
-    segment: int
     dtype: str
     packed_views: dict[int, bytes]
     # For each window: a key of the views, its byte offset, and its row of a `Windows` table.
@@ -193,6 +199,25 @@ class Forget(NamedTuple):
     """Unmap a segment. It has no reply."""
 
     number: int
+
+
+class Held:
+    """What the front end holds for workers to ask for, for as long as it keeps this object."""
+
+    def __init__(self, key: str, value: Any) -> None:
+        self.key = key
+        self.value = value
+
+
+class Ask(NamedTuple):
+    """From a worker, whose job waits for the `Answer`."""
+
+    key: str
+    part: slice | None
+
+
+class Answer(NamedTuple):
+    value: Any  # None if it is no longer held
 
 
 class Progress(NamedTuple):

@@ -4,6 +4,8 @@ import importlib
 import socket
 from typing import NamedTuple
 
+from hicserve._store import Store
+
 # Where sockets carry no descriptors, as on Windows, memory is shared by a tag.
 PASSES_DESCRIPTORS = hasattr(socket, "SCM_RIGHTS")
 
@@ -13,6 +15,7 @@ class WorkerSettings(NamedTuple):
     index_size: int
     fast_reader: bool
     remote_timeout: float
+    store: Store | None = None  # only if decoded tiles and remote bytes may go to disk
 
 
 def run_worker(jobs: socket.socket, descriptors: socket.socket, settings: WorkerSettings) -> None:

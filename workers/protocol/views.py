@@ -32,12 +32,21 @@ class View(NamedTuple):
     field: str
     weight: str | None
     divisive: bool
+    # The keys of what the front end holds: the `Derivation` of counts that no file has as they
+    # are, and weights that were computed.
+    derivation: str = ""
+    computed_weights: str = ""
     steps: tuple[tuple[Step, StepInput], ...] = ()
 
     @property
     def key(self) -> str:
         """Names the raw counts, which all weights and transforms share."""
-        return f"{self.file.key}{self.group}|{self.field}"
+        return f"{self.file.key}{self.group}|{self.field}{self.derivation}"
+
+    @property
+    def lasting_key(self) -> str:
+        """As `key`, for the store."""
+        return f"{self.file.lasting_key}{self.group}|{self.field}{self.derivation}"
 
 
 def rounding_key(key: str, dtype: str, steps: Iterable[Step]) -> str:

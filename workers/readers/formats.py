@@ -4,9 +4,9 @@ from hicserve.errors import UnreadableFileError
 from hicserve.workers.protocol.files import FileVersion, is_remote
 from hicserve.workers.protocol.signatures import sniff
 from hicserve.workers.readers.cooler.file import CoolerFile
-from hicserve.workers.readers.hic_file import HicFile
+from hicserve.workers.readers.hic.file import HicFile
 from hicserve.workers.readers.interface import ContactFile, ReaderSettings
-from hicserve.workers.readers.remote import RemoteFile
+from hicserve.workers.readers.remote.file import RemoteFile
 
 
 def open_file(version: FileVersion, settings: ReaderSettings) -> ContactFile:

@@ -7,6 +7,7 @@ from typing import NamedTuple, Protocol
 from hicserve._arrays import Array, Floats, Ints
 from hicserve._genome.bins import Bins
 from hicserve._memory.lru import Lru
+from hicserve._store import Store
 from hicserve.workers.protocol.files import Contents, Description
 from hicserve.workers.protocol.windows import Rect
 
@@ -35,6 +36,7 @@ class ReaderSettings:
     chunks: Lru[Hashable, Array]  # just inflated, since neighbouring reads share their ends
     fast: bool
     remote_timeout: float
+    store: Store | None = None  # for the bytes of remote files
 
 
 class Pixels(Protocol):

@@ -61,12 +61,12 @@ def test_a_job_that_ends_two_workers_fails_alone(maps):
 
 
 def test_workers_that_cannot_start_end_the_service_with_the_reason(maps, tmp_path):
-    (tmp_path / "deflate.py").write_text("raise ImportError('libdeflate is broken')")
+    (tmp_path / "numba.py").write_text("raise ImportError('numba is broken')")
     done = cli(
         "serve", maps, "--port", 0, env={**os.environ, "PYTHONPATH": str(tmp_path)}, check=False
     )
     assert done.returncode == 1
-    assert "Workers cannot start: ImportError: libdeflate is broken" in done.stderr
+    assert "Workers cannot start: ImportError: numba is broken" in done.stderr
 
 
 def test_a_bulk_batch_starves_no_one_and_is_cancelled_with_its_client(server):

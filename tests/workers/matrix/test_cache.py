@@ -6,7 +6,7 @@ import pytest
 
 import hicserve
 from hicserve import Loader, RandomWindows
-from hicserve.workers.matrix.cache import BlockCache
+from hicserve.workers.cache.blocks import BlockCache
 from tests.servers import metrics
 from tests.training.loaders import epochs_until
 

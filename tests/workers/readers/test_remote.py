@@ -13,7 +13,7 @@ from moto.server import ThreadedMotoServer
 
 import hicserve
 from hicserve import errors
-from hicserve.workers.readers import remote
+from hicserve.workers.readers.remote import file as remote
 from tests import coolers
 from tests.nginx import FileHost, free_port
 

@@ -17,7 +17,7 @@ from hicserve.workers.readers.cooler.columns import Column
 from hicserve.workers.readers.cooler.pixels import CoolerPixels
 from hicserve.workers.readers.failures import may_pass
 from hicserve.workers.readers.interface import ReaderSettings
-from hicserve.workers.readers.remote import RemoteFile
+from hicserve.workers.readers.remote.file import RemoteFile
 
 _TABLES = ("chroms", "bins", "pixels", "indexes")
 _JUICER_WEIGHT = re.compile(r"(GW_|INTER_)?(KR|VC|VC_SQRT|SCALE)")
@@ -125,8 +125,11 @@ class CoolerFile:
         tables = hash(bins["start"].id), hash(node["chroms/length"].id)
         key = repr((*tables, resolution, hash(offsets.tobytes()))).encode()
         n_bins, wrong = int(offsets[-1]), None if stated == resolution else stated
+        cis_only = frozenset(name for name in weights if _number(bins[name], "cis_only"))
+        flaws = empty, unconverged, wrong
+        n_pixels = len(pixels["bin2_id"]) if _holds(pixels.get("bin2_id"), "fiu") else None
         return Level(
-            path, resolution, n_bins, symmetric, weights, fields, key, empty, unconverged, wrong
+            path, resolution, n_bins, symmetric, weights, fields, key, *flaws, n_pixels, cis_only
         )
 
     def _divides(self, node: Any, column: Any, name: str) -> bool:

@@ -11,7 +11,7 @@ from hicserve.workers.jit import kernel
 from hicserve.workers.protocol.windows import Rect
 from hicserve.workers.readers.cooler.columns import Column
 from hicserve.workers.readers.interface import PAGE, ReaderSettings, Rows
-from hicserve.workers.readers.remote import RemoteFile
+from hicserve.workers.readers.remote.file import RemoteFile
 
 # Pixels read at once: few enough for the CPU's cache, or enough to save range requests.
 _PIECE, _REMOTE_PIECE = 1 << 18, 1 << 23

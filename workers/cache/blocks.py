@@ -4,7 +4,7 @@ from collections import OrderedDict
 from dataclasses import dataclass, field
 
 from hicserve._memory.lru import Lru
-from hicserve.workers.matrix.tiles import Tile
+from hicserve.workers.cache.tiles import Tile
 from hicserve.workers.protocol.jobs import Counters
 
 _REMEMBERED_MISSES = 1 << 16

@@ -3,13 +3,12 @@
 import numpy as np
 
 from hicserve._arrays import Array
-from hicserve.workers.jit import COUNT_TYPES
 from hicserve.workers.matrix import kernels
+from hicserve.workers.matrix.interface import DTYPES
 
 # A block's tiles start at its first row's column, so one tile covers any window of up to
 # 512 bins on the diagonal.
 WIDTH = 640
-DTYPES = [np.dtype(name) for name in COUNT_TYPES]
 _OVERHEAD = 400  # the Python objects around a tile, in bytes
 
 

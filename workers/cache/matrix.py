@@ -3,9 +3,9 @@
 from collections.abc import Iterator
 
 from hicserve._arrays import Array, Floats
-from hicserve.workers.matrix.cache import BlockCache
+from hicserve.workers.cache.blocks import BlockCache
+from hicserve.workers.cache.tiles import WIDTH, Tile
 from hicserve.workers.matrix.interface import Matrix, enclosing_area, zeros
-from hicserve.workers.matrix.tiles import WIDTH, Tile
 from hicserve.workers.protocol.windows import BLOCK, Rect
 from hicserve.workers.readers.interface import Rows
 

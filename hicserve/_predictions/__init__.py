@@ -1,0 +1,1 @@
+"""From a model's predictions back to maps, scores and pictures."""

@@ -1,0 +1,1 @@
+"""Decoded counts, kept as tiles."""

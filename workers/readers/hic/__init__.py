@@ -1,0 +1,1 @@
+"""Juicer .hic files."""

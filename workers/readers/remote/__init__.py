@@ -1,0 +1,1 @@
+"""Files on a web server or in a bucket."""
