@@ -3,8 +3,8 @@
 from hicserve.errors import UnreadableFileError
 from hicserve.workers.protocol.files import FileVersion, is_remote
 from hicserve.workers.protocol.signatures import sniff
+from hicserve.workers.readers.byte_source import LocalFile
 from hicserve.workers.readers.cooler.file import CoolerFile
-from hicserve.workers.readers.hic.file import HicFile
 from hicserve.workers.readers.interface import ContactFile, ReaderSettings
 from hicserve.workers.readers.remote.file import RemoteFile
 
@@ -20,7 +20,10 @@ def open_file(version: FileVersion, settings: ReaderSettings) -> ContactFile:
     if kind == "hdf5":
         return CoolerFile(version, settings, remote)
     if kind == "hic" and remote is None:
-        return HicFile(version.location)
+        # Only a worker that meets such a file loads its kernels.
+        from hicserve.workers.readers.hic.file import HicFile
+
+        return HicFile(LocalFile(version.location), version, settings)
     reasons = {
         "hic": "a .hic file must be local",
         "gzip": "the file is gzipped, and must be unpacked with gunzip",

@@ -1,29 +1,32 @@
-"""Juicer .hic files, through hictkpy. A level's group is its resolution."""
+"""Juicer .hic files, versions 6 to 9. A level's group is its resolution."""
 
 import itertools
-from collections.abc import Iterator
 
-import numpy as np
-
-from hicserve._arrays import Floats
-from hicserve._extras import require
 from hicserve._genome.bins import Bins
-from hicserve.errors import UnreadableFileError, WeightError
-from hicserve.workers.protocol.files import Contents, Description, Level
-from hicserve.workers.protocol.windows import Rect
-from hicserve.workers.readers.interface import Rows
-
-_ROWS_AT_ONCE = 2048
+from hicserve.errors import UnreadableFileError
+from hicserve.workers.protocol.files import Contents, Description, FileVersion, Level
+from hicserve.workers.readers.byte_source import ByteSource
+from hicserve.workers.readers.hic.blocks import Blocks
+from hicserve.workers.readers.hic.indexes import Indexes
+from hicserve.workers.readers.hic.pixels import HicPixels
+from hicserve.workers.readers.interface import ReaderSettings
 
 
 class HicFile:
-    def __init__(self, path: str) -> None:
-        self._path = path
-        self._hictkpy = require("hictkpy", "hic")
-        self._file = self._hictkpy.MultiResFile(path)
+    """It owns `source`, and closes it also if the file is refused."""
+
+    def __init__(self, source: ByteSource, version: FileVersion, settings: ReaderSettings) -> None:
+        self._source = source
+        self._blocks = Blocks(source, version.key, settings.chunks)
+        try:
+            self._indexes = Indexes(source, version.key, settings.pages)
+        except BaseException:
+            source.close()
+            raise
+        self._header = self._indexes.header
 
     def close(self) -> None:
-        del self._file  # hictkpy closes a file with its last reference
+        self._source.close()
 
     def contents(self, group: str) -> Contents:
         if group != "/":
@@ -31,56 +34,25 @@ class HicFile:
         return Contents("hic", {"": "/"})
 
     def check(self, group: str) -> None:
-        if not len(self._file.resolutions()):
+        if not self._header.resolutions:
             raise UnreadableFileError("it has no resolution in base pairs")
 
     def describe(self, group: str) -> Description:
         self.check(group)
         levels: dict[int | None, Level] = {}
-        assembly = None
-        for resolution in sorted(map(int, self._file.resolutions())):
-            file, name = self._hictkpy.File(self._path, resolution), str(resolution)
-            weights = dict.fromkeys(file.avail_normalizations(), True)
-            levels[resolution] = Level(
-                name, resolution, file.nbins(), True, weights, ["count"], name.encode()
-            )
-            assembly = file.attributes().get("assembly")
+        for size in self._header.resolutions:
+            name, n_bins = str(size), self._offsets(size)[-1]
+            weights = dict.fromkeys(self._indexes.normalisations(size), True)
+            levels[size] = Level(name, size, n_bins, True, weights, ["count"], name.encode())
+        assembly = self._header.assembly
         return Description(None if assembly in ("", "unknown") else assembly, levels, {}, None)
 
     def bins(self, group: str) -> Bins:
-        chromsizes, resolution = dict(self._file.chromosomes()), int(group)
-        counts = (-(-length // resolution) for length in chromsizes.values())
-        return Bins(chromsizes, [0, *itertools.accumulate(counts)], resolution)
+        return Bins(self._header.chromsizes, self._offsets(int(group)), int(group))
 
-    def pixels(self, group: str) -> "HicPixels":
-        return HicPixels(self._path, self.bins(group))
+    def pixels(self, group: str) -> HicPixels:
+        return HicPixels(self._source, self._indexes, self._blocks, self.bins(group))
 
-
-class HicPixels:
-    def __init__(self, path: str, bins: Bins) -> None:
-        self._file = require("hictkpy", "hic").File(path, bins.resolution)
-        self._bins = bins
-
-    def weights(self, name: str, lo: int, hi: int) -> Floats:
-        stored = self._file.weights(name, divisive=True)
-        if stored is None or len(stored) != self._bins.offsets[-1]:
-            raise WeightError(f"it has no complete normalisation {name!r}. Choose another.")
-        return np.array(stored[lo:hi], np.float64)
-
-    def rows(self, field: str, rect: Rect) -> Iterator[Rows]:
-        lo, hi, left, right = rect
-        for chrom, first, last in self._bins.by_chromosome(lo, hi):
-            for r0 in range(first, last, _ROWS_AT_ONCE):
-                r1 = min(r0 + _ROWS_AT_ONCE, last)
-                # hictkpy answers only for rectangles that start on or above the diagonal.
-                for other, c0, c1 in self._bins.by_chromosome(max(left, r0), right):
-                    ranges = self._range(chrom, r0, min(r1, c1)), self._range(other, c0, c1)
-                    found = self._file.fetch(*ranges, count_type="float64", query_type="BED")
-                    pixels = found.to_csr(query_span="upper_triangle")
-                    if pixels.nnz:
-                        starts, columns = pixels.indptr, pixels.indices.astype(np.int32) + c0
-                        yield Rows(r0, starts.astype(np.int64), columns, pixels.data.copy())
-
-    def _range(self, chrom: int, lo: int, hi: int) -> str:
-        start, end = map(int, self._bins.span(chrom, lo, hi))
-        return f"{self._bins.chromosomes.names[chrom]}\t{start}\t{end}"
+    def _offsets(self, resolution: int) -> list[int]:
+        counts = (-(-length // resolution) for length in self._header.chromsizes.values())
+        return [0, *itertools.accumulate(counts)]
