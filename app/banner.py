@@ -49,7 +49,7 @@ async def _examples(settings: Settings, catalog: Catalog, url: str) -> str:
     header = ' -H "Authorization: Bearer $HICSERVE_TOKEN"' if settings.token else ""
     return (
         f"\nIn a browser:  {url}/\n\nFrom a shell:\n"
-        f"  curl{header} -o matrix.npy {shlex.quote(f'{url}/v1/matrix?{query}')}\n\nFrom Python:\n"
-        f"  import hicserve\n  client = hicserve.Client({url!r})\n"
+        f"  curl --fail{header} -o matrix.npy {shlex.quote(f'{url}/v1/matrix?{query}')}\n"
+        f"\nFrom Python:\n  import hicserve\n  client = hicserve.Client({url!r})\n"
         f"  matrix = client.fetch({sample.name!r}, {region!r}{keywords})\n"
     )

@@ -11,7 +11,7 @@ from pydantic_settings import BaseSettings, NoDecode, SettingsConfigDict
 
 from hicserve import _limits
 from hicserve._genome.units import parse_bytes
-from hicserve._wire.problems import explain
+from hicserve._validation import explain
 from hicserve.errors import InvalidRequestError
 
 _MOST_DEFAULT_WORKERS = 32
@@ -126,4 +126,6 @@ def load_settings(given: dict[str, Any]) -> Settings:
     try:
         return Settings(**given)
     except ValidationError as failure:
-        raise explain(failure, Settings.model_fields) from None
+        raise explain(
+            failure, Settings, lambda name: name if name in given else f"HICSERVE_{name.upper()}"
+        ) from None

@@ -32,7 +32,8 @@ async def list_samples(
         some = entries[start : start + _FILES_AT_ONCE]
         listed = await gather(_members(catalog, entry) for entry in some)
         for entry, members in zip(some, listed, strict=True):
-            label = " ".join((*entry.metadata.values(), entry.name))
+            file = normal(entry.location.partition("?")[0].rpartition("/")[2])
+            label = " ".join((*entry.metadata.values(), file, entry.name))
             rows += [
                 (entry, member, found)
                 for member, found in members

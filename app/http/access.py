@@ -44,8 +44,11 @@ class Access:
         scheme, _, token = headers.get("authorization", "").partition(" ")
         if scheme.lower() == "bearer" and hmac.compare_digest(token.encode(), self._token):
             return None
-        fault = "The token is wrong" if token else "This server needs a token"
-        return problem_for(AccessError(f"{fault}. Send 'Authorization: Bearer TOKEN', or token=."))
+        if scheme.lower() == "bearer" and token:
+            return problem_for(AccessError("The token is wrong. Use the one that the server has."))
+        return problem_for(
+            AccessError("This server needs a token. Send 'Authorization: Bearer TOKEN', or token=.")
+        )
 
     def _is_ours(self, host: str) -> bool:
         try:

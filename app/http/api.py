@@ -2,6 +2,7 @@
 
 import functools
 from pathlib import Path
+from typing import get_type_hints
 
 from fastapi import APIRouter, FastAPI, Request
 from fastapi.exceptions import RequestValidationError
@@ -13,6 +14,7 @@ from starlette.staticfiles import StaticFiles
 from starlette.types import ASGIApp, Receive, Scope, Send
 
 from hicserve._messages import quote
+from hicserve._validation import refuse_value
 from hicserve._version import __version__
 from hicserve._wire import headers
 from hicserve.app.catalog.catalog import Catalog
@@ -29,7 +31,6 @@ from hicserve.app.http.replies import problem, problem_for
 from hicserve.app.http.request_log import RequestLog
 from hicserve.app.http.routes import higlass, inputs, matrices, operations, samples
 from hicserve.app.settings import Settings
-from hicserve.errors import InvalidRequestError
 
 
 def create_app(
@@ -111,4 +112,6 @@ async def _no_route(request: Request, error: Exception) -> Response:
 async def _bad_parameter(request: Request, error: Exception) -> Response:
     assert isinstance(error, RequestValidationError)
     first = error.errors()[0]
-    return problem_for(InvalidRequestError(f"{first['loc'][-1]}: {first['msg']}."))
+    name = first["loc"][1]
+    annotation = get_type_hints(request.scope["endpoint"], include_extras=True)[name]
+    return problem_for(refuse_value(name, annotation, first["input"]))

@@ -7,7 +7,7 @@ from pydantic import BaseModel, ValidationError
 from starlette.datastructures import QueryParams
 
 from hicserve._messages import quote
-from hicserve._wire.problems import explain
+from hicserve._validation import explain
 from hicserve.app.dispatch.tasks import off_loop
 from hicserve.app.http.long_curves import from_json
 from hicserve.app.planning.limits import Limits, check_counts
@@ -55,7 +55,7 @@ def _validate(model: type[Model], values: dict[str, Any]) -> Model:
     try:
         return model.model_validate(values)
     except ValidationError as failure:
-        raise explain(failure, model.model_fields) from None
+        raise explain(failure, model) from None
 
 
 def _check_structure(text: bytes, limits: Limits) -> None:

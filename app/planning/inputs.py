@@ -152,9 +152,11 @@ def _sides(
             )
     other = next((side for side in sides if side.length != sides[0].length), None)
     if other is not None:
+        same_bins = other.bins.resolution and other.bins.resolution == sides[0].bins.resolution
+        fix = "Set bins=" if same_bins and not request.bins else "Use bins of one fixed size"
         raise ShapeError(
             f"it needs windows of one length, but they have {sides[0].length:,} and "
-            f"{other.length:,} bp. Set bins=, and one resolution."
+            f"{other.length:,} bp. {fix}."
         )
     return (len(seconds), 2)[:count], sides
 

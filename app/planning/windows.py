@@ -116,9 +116,11 @@ def _explain(bins: Bins, query: RegionQuery, count: int | None, pad: bool) -> Re
             "Shorten it, or use edge='pad'."
         )
     if outside and bins.resolution is None and (region.start < 0 or count is None):
+        fixes = ["start within it"] * (region.start < 0)
+        fixes += ["set the shape with bins="] * (region.end > length and count is None)
         return OutOfRangeError(
             f"Region {region} passes an end of {name} ({length:,} bp), and bins of variable "
-            "size cannot be continued. Start within it, and set the shape with bins=."
+            f"size cannot be continued. {', and '.join(fixes).capitalize()}."
         )
     lo, hi = bins.cover(chrom, region.start, region.end)
     if hi <= lo:

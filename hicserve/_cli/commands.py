@@ -11,13 +11,11 @@ from typing import Annotated, Any
 from urllib.parse import urlsplit
 
 import typer
-from rich.console import Console
-from rich.table import Table
-from rich.text import Text
 
-from hicserve._cli import outputs
+from hicserve._cli import outputs, tables
 from hicserve._cli.exports import export_grid
 from hicserve._cli.flags import flags_from, given
+from hicserve._cli.wording import with_flags
 from hicserve._client.arguments import as_window_queries
 from hicserve._client.client import Client
 from hicserve._client.inputs import draws_at_random, parse_inputs
@@ -43,22 +41,16 @@ Token = Annotated[str | None, typer.Option(help="The server's token. Default: HI
 Force = Annotated[bool, typer.Option("--force", help="Replace the output if it exists.")]
 Raw = Annotated[bool, typer.Option("--no-balance", help="The same as --balance false.")]
 
-_COLUMNS = {
-    "samples": ("format", "resolutions", "weights", "assembly", "problems"),
-    "genomes": ("format", "chromosomes", "length", "problems"),
-    "tracks": ("format", "chromosomes", "length", "problems"),
-}
-
 
 def run() -> None:
     _hide_token()
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")  # its encoding may lack a name's letters
-    warnings.formatwarning = lambda message, *_, **__: f"warning: {message}\n"
+    warnings.formatwarning = lambda message, *_, **__: f"warning: {with_flags(str(message))}\n"
     try:
         cli(prog_name="hicserve")
     except (HicserveError, OSError) as error:
-        sys.exit(f"error: {error}")
+        sys.exit(f"error: {with_flags(str(error))}")
 
 
 def _hide_token() -> None:
@@ -118,25 +110,22 @@ def ls(
     token: Token = None,
 ) -> None:
     """List samples, genomes and tracks, with what each holds and its problems."""
-    if kind not in (None, *_COLUMNS):
-        raise InvalidRequestError(f"--kind cannot be {quote(kind)}. {choices(_COLUMNS)}")
+    if kind not in (None, *tables.COLUMNS):
+        raise InvalidRequestError(f"--kind cannot be {quote(kind)}. {choices(tables.COLUMNS)}")
     with _connect(source, token) as client:
         listed = {
             name: list(client._listing(False)) if name == "samples" else client._inputs(name, False)
-            for name in ([kind or "samples"] if kind or as_json else _COLUMNS)
+            for name in ([kind or "samples"] if kind or as_json else tables.COLUMNS)
         }
     if as_json:
         print(json.dumps(listed[kind or "samples"], indent=2))
         return
-    console = Console(width=None if sys.stdout.isatty() else 10_000)
+    show = tables.print_fitted if sys.stdout.isatty() else tables.print_lines
     shown = [name for name, rows in listed.items() if rows] or [kind or "samples"]
     for name in shown:
-        table = Table(box=None, pad_edge=False)
-        for column in ("name" if name == "samples" else name[:-1], *_COLUMNS[name]):
-            table.add_column(column, overflow="fold")
-        for row in listed[name]:
-            table.add_row(*(_cell(row[column]) for column in ("name", *_COLUMNS[name])))
-        console.print(*[""] * (name != shown[0]), table, sep="\n")
+        if name != shown[0]:
+            print()
+        show(name, listed[name])
 
 
 @cli.command()
@@ -214,9 +203,3 @@ def _connect(source: str, token: str | None) -> Client:
     if source.startswith(("http://", "https://")) and not is_file:
         return Client(source, token)
     return launch(source)
-
-
-def _cell(value: object) -> Text:
-    """Names are shown as they are, never as markup or terminal codes."""
-    text = " ".join(map(str, value)) if isinstance(value, list) else str(value or "")
-    return Text("".join(c if c.isprintable() else "?" for c in text))

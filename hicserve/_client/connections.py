@@ -209,7 +209,9 @@ class Connections:
     def _explain(self, error: Exception, connected: bool) -> Exception:
         url = self._endpoint.url
         if isinstance(error, ssl.SSLCertVerificationError):
-            return AccessError(f"The certificate of {url} is not trusted ({error}). Pass ca_file=.")
+            given = self._endpoint.ca_file
+            fix = f"Check that {given} signed it for this host" if given else "Pass ca_file="
+            return AccessError(f"The certificate of {url} is not trusted ({error}). {fix}.")
         if isinstance(error, TimeoutError) and connected and error.errno is None:
             return DeadlineError(
                 f"{url} sent nothing for {self._endpoint.timeout:g} s. Check the server, or "

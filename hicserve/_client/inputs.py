@@ -6,8 +6,8 @@ from typing import Any, TypeAlias
 from pydantic import TypeAdapter, ValidationError
 
 from hicserve._messages import quote
+from hicserve._validation import explain
 from hicserve._wire.inputs import DNA, AnyInput, Contacts, Tracks, check_input_names
-from hicserve._wire.problems import explain
 from hicserve.errors import InvalidRequestError
 
 Inputs: TypeAlias = Mapping[str, DNA | Tracks | Contacts]
@@ -61,7 +61,7 @@ def parse_inputs(text: str, genome: str | None) -> dict[str, Any]:
     try:
         inputs = TypeAdapter(dict[str, AnyInput]).validate_json(text)
     except ValidationError as failure:
-        raise InvalidRequestError(f"--inputs: {explain(failure)}") from None
+        raise InvalidRequestError(f"--inputs: {explain(failure, dict[str, AnyInput])}") from None
     if genome is not None:
         if "dna" in inputs:
             raise InvalidRequestError("--genome adds the input 'dna'. Rename the one in --inputs.")

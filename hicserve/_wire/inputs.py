@@ -17,8 +17,8 @@ from pydantic import (
 )
 
 from hicserve._messages import choices, quote
+from hicserve._validation import explain
 from hicserve._wire.options import BasePairs, Options, name_dtype
-from hicserve._wire.problems import explain
 from hicserve.errors import InvalidRequestError
 from hicserve.transforms import Clip, FillNonFinite, Log, Scale, Step
 
@@ -44,6 +44,7 @@ Filling = Annotated[
 FloatDtype = Annotated[Literal["float16", "float32", "float64"], BeforeValidator(name_dtype)]
 BinSize = Annotated[BasePairs, Field(ge=1, le=2**31)]
 TrackStep: TypeAlias = Annotated[Clip | FillNonFinite | Log | Scale, Field(discriminator="step")]
+_TrackSteps = Annotated[list[TrackStep], Field(fail_fast=True), BeforeValidator(_as_list)]
 _Distance = Annotated[BasePairs, Field(ge=0, le=2**31)]
 _Names = Annotated[list[str], BeforeValidator(_as_list), Field(min_length=1)]
 
@@ -59,7 +60,7 @@ class _Input(BaseModel):
         try:
             super().__init__(**dict(zip([self.by_sample or ""], first, strict=False)), **fields)
         except ValidationError as failure:
-            raise explain(failure, type(self).model_fields) from None
+            raise explain(failure, type(self)) from None
 
     def _for(self, sample: str) -> Any:
         """The genome's name, or the tracks' names, that go with a sample."""
@@ -170,7 +171,7 @@ class Tracks(_Input):
     resolution: BinSize = 1
     flank: _Distance = 0
     missing: Filling = 0.0
-    transform: Annotated[list[TrackStep], BeforeValidator(_as_list)] | None = None
+    transform: _TrackSteps | None = None
     swap: list[Annotated[list[str], Field(min_length=2, max_length=2)]] | None = None
     channels_last: bool = False
     dtype: FloatDtype = "float32"
@@ -249,7 +250,7 @@ class Contacts(_Input, Options):
         try:
             return Options(**{name: getattr(request, name) for name in inherited} | own)
         except ValidationError as failure:
-            raise explain(failure) from None
+            raise explain(failure, Options) from None
 
 
 AnyInput: TypeAlias = Annotated[DNA | Tracks | Contacts, Field(discriminator="input")]

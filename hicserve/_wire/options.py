@@ -21,7 +21,7 @@ from pydantic import (
 
 from hicserve._genome.units import parse_bp
 from hicserve._messages import choices, quote
-from hicserve._wire.problems import explain
+from hicserve._validation import explain
 from hicserve.errors import HicserveWarning, InvalidRequestError, TransformError
 from hicserve.transforms import PRESETS, Step
 
@@ -168,7 +168,7 @@ def options_to_json(arguments: Mapping[str, Any]) -> dict[str, Any]:
     try:
         options = Options.model_validate(arguments)
     except ValidationError as failure:
-        raise explain(failure, Options.model_fields) from None
+        raise explain(failure, Options) from None
     warn_of_steps(options.transform, options.balance, options.field)
     return {
         name: value

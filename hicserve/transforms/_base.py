@@ -3,8 +3,10 @@
 from collections.abc import Iterable
 from typing import Any
 
-from pydantic import BaseModel, ConfigDict, Field
+from pydantic import BaseModel, ConfigDict, Field, ValidationError
 
+from hicserve._validation import explain
+from hicserve.transforms._errors import StepArgumentError
 from hicserve.transforms._shapes import Cost, WindowShape
 
 
@@ -35,7 +37,11 @@ class Step(BaseModel):
                 if name in fields:
                     raise TypeError(f"{kind.__name__} got {name} both by position and by name.")
                 fields[name] = value
-        super().__init__(**fields)
+        try:
+            super().__init__(**fields)
+        except ValidationError as failure:
+            message = f"{type(self).__name__}: {explain(failure, type(self))}"
+            raise StepArgumentError.of(message, failure.title, failure.errors()) from None
 
     def _shape_after(self, window: WindowShape) -> WindowShape:
         """The window after this step. Raises TransformError if the step cannot apply."""

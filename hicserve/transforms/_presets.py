@@ -1,6 +1,7 @@
 """The targets of published models, as lists of steps."""
 
 from collections.abc import Callable, Iterable
+from typing import Any
 
 from hicserve._genome.regions import RegionLike
 from hicserve.transforms._base import Step
@@ -67,7 +68,7 @@ def akita2(
 
 def _akita_log_ratios(blacklist: Iterable[RegionLike] | None) -> list[Step]:
     return [
-        *([] if blacklist is None else [Mask.model_validate({"regions": list(blacklist)})]),
+        *([] if blacklist is None else [Mask(regions=list[Any](blacklist))]),
         ClipToDiagonal(offset=2),
         Coarsegrain(cutoff=2, max_levels=8),
         LocalObservedOverExpected(),

@@ -246,7 +246,7 @@ class Pool(Step):
         divisor = self.factor or self.size or 1
         if height % divisor or width % divisor:
             raise TransformError(
-                f"the window's sides must be multiples of {divisor}; set its size with bins="
+                f"the window's sides must be multiples of {divisor}; choose bins= to make them so"
             )
         shape = (divisor, divisor) if self.size else (height // divisor, width // divisor)
         return window._replace(shape=shape, binned=False)

@@ -44,8 +44,8 @@ def test_presets_mix_with_steps():
     [
         (["akitta", T.Log()], "'akitta' is not a preset.*akita"),
         (["corigami"] * 1000, "at most 32 presets"),
-        ([[[T.Log()]]], "transform.0"),
-        ([{"step": "clip", "low": 1}], "transform.0.clip.low: No such option"),
+        ([[[T.Log()]]], r"transform\[0\] must be a mapping"),
+        ([{"step": "clip", "low": 1}], r"transform\[0\]: There is no option 'low'.*min, max"),
     ],
 )
 def test_bad_lists_are_explained(transform, words):

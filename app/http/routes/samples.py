@@ -20,7 +20,7 @@ def routes(catalog: Catalog, limits: Limits) -> APIRouter:
     async def samples(
         offset: Annotated[int, Query(ge=0)] = 0,
         limit: Annotated[int, Query(ge=1, le=10_000)] = 1000,
-        search: Annotated[str, Query(description="Part of a name, or of metadata.")] = "",
+        search: Annotated[str, Query(description="Part of a name, file name or metadata.")] = "",
         brief: Annotated[
             bool, Query(description="Names and formats only, which is quicker.")
         ] = False,
