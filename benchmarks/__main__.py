@@ -3,7 +3,17 @@
 import argparse
 import importlib
 
-SECTIONS = ["workload", "shapes", "targets", "examples", "scaling", "startup", "remote", "release"]
+SECTIONS = [
+    "workload",
+    "shapes",
+    "targets",
+    "examples",
+    "scaling",
+    "startup",
+    "remote",
+    "juicer",
+    "release",
+]
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)

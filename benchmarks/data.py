@@ -3,6 +3,7 @@
 from functools import partial
 
 import cooler
+import deflate
 import hictkpy
 import numpy as np
 import pandas as pd
@@ -11,6 +12,7 @@ import platformdirs
 import hicserve
 from benchmarks.maps import HG38, NAMES, write_sample
 from hicserve.workers.demo.writers import write_bigwig
+from tests.juicer import write as write_hic
 from tests.workers.readers.files import two_bit
 
 ROOT = platformdirs.user_cache_path("hicserve") / "bench"
@@ -89,6 +91,23 @@ def juicer():
         writer.finalize()
 
     return once(ROOT / "juicer.hic", write)
+
+
+def juicer_maps(version):
+    """The four samples at 4 kb, laid out as Juicer does, with their weights as ``KR``."""
+
+    def write(draft, path):
+        source = cooler.Cooler(f"{path}::/resolutions/{RESOLUTION}")
+        with source.open() as group:
+            pixels = [group["pixels"][name][:] for name in ("bin1_id", "bin2_id", "count")]
+            vectors = {(RESOLUTION, "KR"): 1 / group["bins/weight"][:]}
+        options = {"version": version, "vectors": vectors, "pack": deflate.zlib_compress}
+        write_hic(draft, HG38, {RESOLUTION: pixels}, **options)
+
+    return {
+        name: once(ROOT / f"hic{version}" / f"{name}.hic", partial(write, path=path))
+        for name, path in maps().items()
+    }
 
 
 def cells():

@@ -65,7 +65,7 @@ def read_rows(data: Array, state: Ints, rect: Rect, found: Array) -> int:
         at += count * record
         state[LEFT] -= count
         state[IN_ROW] -= count
-        if state[IN_ROW]:
+        if state[IN_ROW] and not count:
             break
     state[KEPT] = kept
     return at
@@ -104,15 +104,16 @@ def read_triples(data: Array, state: Ints, rect: Rect, found: Array) -> int:
     """Version 6: x, y and a float."""
     x0, x1, y0, y1 = rect
     xs, ys, values = found[0], found[1], found[2]
-    kept = np.uint64(state[KEPT])
-    count = min(state[LEFT], len(data) // 12, len(xs) - state[KEPT])
-    for p in range(0, 12 * count, 12):
-        x, y = _integer(data, p, 4), _integer(data, p + 4, 4)
-        xs[kept], ys[kept], values[kept] = x, y, _integer(data, p + 8, 4)
+    at, kept = 0, np.uint64(state[KEPT])
+    end = 12 * min(state[LEFT], len(data) // 12)
+    while at < end and np.int64(kept) < len(xs):
+        x, y = _integer(data, at, 4), _integer(data, at + 4, 4)
+        xs[kept], ys[kept], values[kept] = x, y, _integer(data, at + 8, 4)
         kept += np.uint64((x >= x0) & (x < x1) & (y >= y0) & (y < y1))
+        at += 12
     state[KEPT] = kept
-    state[LEFT] -= count
-    return int(12 * count)
+    state[LEFT] -= at // 12
+    return at
 
 
 @kernel("b1(f4[::1])")
