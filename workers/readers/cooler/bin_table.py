@@ -10,6 +10,7 @@ from hicserve._arrays import Ints
 from hicserve._genome.bins import Bins, inner_widths
 from hicserve.errors import UnreadableFileError
 from hicserve.workers.readers.cooler.columns import Column
+from hicserve.workers.readers.cooler.filters import load_filters
 
 _SLAB = 1 << 17
 _MISMATCH = "its index of chromosomes (chrom_offset) disagrees with its bin table"
@@ -35,9 +36,15 @@ def read_chromosomes(group: Any) -> tuple[Ints, Ints]:
 def _read_whole(group: Any, path: bytes) -> Ints:
     """A listing reads every cell's, and h5py's high-level objects would be most of the cost."""
     dataset = h5py.h5d.open(group.id, path)
+    load_filters(dataset)
     values = np.empty(dataset.shape, np.int64)
     dataset.read(h5py.h5s.ALL, h5py.h5s.ALL, values)
     return values
+
+
+def _readable(dataset: Any) -> Any:
+    load_filters(dataset.id)
+    return dataset
 
 
 def true_bin_size(group: Any, stated: int | None, lengths: Ints, offsets: Ints) -> int | None:
@@ -47,7 +54,7 @@ def true_bin_size(group: Any, stated: int | None, lengths: Ints, offsets: Ints) 
     """
     if stated is None or np.array_equal(np.diff(offsets), -(-lengths // stated)):
         return stated
-    starts, ends = group["bins/start"][:_SLAB], group["bins/end"][:_SLAB]
+    starts, ends = (_readable(group["bins"][name])[:_SLAB] for name in ("start", "end"))
     widths = np.unique(inner_widths(starts, ends, offsets.clip(max=len(starts))))
     differs = len(widths) == 1 and widths[0] > 0 and abs(int(widths[0]) - stated) > 1
     return int(widths[0]) if differs else stated
@@ -60,7 +67,7 @@ def load_bins(group: Any, stated: int | None, column: Callable[[Any], Column]) -
     resolution = true_bin_size(group, stated, lengths, offsets)
     names = [
         name.decode(errors="replace") if isinstance(name, bytes) else str(name)
-        for name in group["chroms/name"][:].tolist()
+        for name in _readable(group["chroms/name"])[:].tolist()
     ]
     chromsizes = dict(zip(names, lengths.tolist(), strict=True))
     if len(chromsizes) != len(names):

@@ -62,6 +62,11 @@ class Chunks:
         if skipped:
             applied = [code for bit, code in enumerate(applied) if not skipped >> bit & 1]
         nbytes = self._size * self._dtype.itemsize
+        if applied and len(data) == nbytes and (number + 1) * self._size > len(self._dataset):
+            # A dataset may keep its last, partial chunk unfiltered. Only HDF5 knows if it does.
+            values, tail = np.zeros(self._size, self._dtype), self._dataset[number * self._size :]
+            values[: len(tail)] = tail
+            return values
         try:
             plain = (
                 deflate.zlib_decompress(data, nbytes) if _DEFLATE in applied else bytearray(data)

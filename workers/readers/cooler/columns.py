@@ -10,6 +10,7 @@ import numpy as np
 from hicserve._arrays import Array
 from hicserve.errors import UnreadableFileError
 from hicserve.workers.readers.cooler.chunks import Chunks, known_filters
+from hicserve.workers.readers.cooler.filters import load_filters
 from hicserve.workers.readers.cooler.shuffle import UNSHUFFLE, unshuffle
 from hicserve.workers.readers.interface import ReaderSettings
 
@@ -24,6 +25,7 @@ class Column:
     ) -> None:
         if not isinstance(dataset, h5py.Dataset) or dataset.ndim != 1:
             raise UnreadableFileError(f"{dataset.name} is not a column")
+        load_filters(dataset.id)
         self.length: int = dataset.shape[0]
         self._dataset = dataset
         self._dtype = np.dtype(dataset.dtype.str)
