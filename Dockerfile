@@ -5,7 +5,7 @@ COPY pyproject.toml README.md ./
 COPY hicserve hicserve
 COPY app app
 COPY workers workers
-RUN /opt/hicserve/bin/pip install --no-cache-dir ".[hic,remote]"
+RUN /opt/hicserve/bin/pip install --no-cache-dir ".[filters,remote]"
 
 FROM python:3.11-slim
 # The two folders are open to any user, since compose may run the image as the data's owner.

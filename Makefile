@@ -44,11 +44,11 @@ $(BIN)/python:
 	$(PYTHON) -m venv --upgrade-deps $(VENV)
 
 $(VENV)/.serve: pyproject.toml | $(BIN)/python
-	$(BIN)/python -m pip install --quiet -e ".[hic]"
+	$(BIN)/python -m pip install --quiet -e .
 	touch $@
 
 $(VENV)/.dev: pyproject.toml | $(BIN)/python
-	$(BIN)/python -m pip install --quiet -e ".[dev,hic,remote,dask,zarr]"
+	$(BIN)/python -m pip install --quiet -e ".[dev,remote,dask,zarr]"
 	touch $@ $(VENV)/.serve
 
 $(ENVS)/conda/pins.txt: Makefile

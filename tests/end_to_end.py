@@ -15,6 +15,7 @@ import sys
 import tempfile
 from pathlib import Path
 
+import juicer  # beside this script
 import numpy as np
 
 import hicserve
@@ -25,7 +26,8 @@ MAPS = Path("maps é")
 HICSERVE = [sys.executable, "-m", "hicserve"]
 
 
-def write_map():
+def write_maps():
+    """The same map as a cooler and as .hic. Gives cooler's reading of it."""
     import cooler
     import pandas as pd
 
@@ -37,6 +39,10 @@ def write_map():
     pixels = pd.DataFrame({"bin1_id": rows, "bin2_id": columns, "count": counts[rows, columns]})
     MAPS.mkdir()
     cooler.create_cooler(str(MAPS / "a.cool"), bins, pixels)
+    levels, vectors = {10: pixels.to_numpy().T}, {(10, "KR"): 1 / bins["weight"].to_numpy()}
+    for version in (8, 9):
+        options = {"version": version, "vectors": vectors, "side": 100, "forms": juicer.FORMS}
+        juicer.write(MAPS / f"v{version}.hic", CHROMSIZES, levels, **options)
     matrix = cooler.Cooler(str(MAPS / "a.cool")).matrix()
     return lambda *regions: matrix.fetch(*map(str, regions)).astype(np.float32)
 
@@ -77,6 +83,14 @@ def check_transports(server, expected):
             assert not promised or is_shared(small) == (transport != "npy"), transport
             pairs = [("chr2:0-500", "chr2:0-500"), ("chr1:500-1000", "chr2:0-500")]
             same(client.fetch_batch("a", pairs)[0], np.stack([expected(*pair) for pair in pairs]))
+
+
+def check_juicer_files(client, expected):
+    for name in ("v8", "v9"):
+        for pair in (("chr1", "chr1"), ("chr2:100-900", "chr1:2000-5000")):
+            same(client.fetch(name, *pair, balance=False), client.fetch("a", *pair, balance=False))
+            balanced = client.fetch(name, *pair, balance="KR")
+            np.testing.assert_allclose(balanced, expected(*pair), rtol=1e-6)
 
 
 def check_other_results(client, expected):
@@ -173,12 +187,12 @@ def check_commands(url, expected):
 
 
 def tour():
-    expected = write_map()
+    expected = write_maps()
     with hicserve.launch(MAPS, workers=1) as client:
-        for check in (check_transports, check_other_results, check_training):
+        for check in (check_transports, check_juicer_files, check_other_results, check_training):
             check(client, expected)
             print("passed:", check.__name__.removeprefix("check_"), flush=True)
-    assert os.listdir(MAPS) == ["a.cool"]
+    assert sorted(os.listdir(MAPS)) == ["a.cool", "v8.hic", "v9.hic"]
     check_command_line(expected)
     print("passed: command_line", flush=True)
 

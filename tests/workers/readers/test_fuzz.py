@@ -1,4 +1,4 @@
-"""Damaged genomes and tracks give a result or a named error, in little memory.
+"""Damaged .hic files, genomes and tracks give a result or a named error, in little memory.
 
 For a long run, set FUZZ_CASES, with NUMBA_BOUNDSCHECK=1 and an empty NUMBA_CACHE_DIR.
 """
@@ -7,6 +7,7 @@ import gzip
 import os
 import shutil
 import tracemalloc
+import zlib
 
 import numpy as np
 import pysam
@@ -16,8 +17,10 @@ from hicserve.errors import UnreadableFileError
 from hicserve.workers.readers.bigwig import BigWig
 from hicserve.workers.readers.dna import genome as opening
 from hicserve.workers.readers.dna import open_genome
+from tests import juicer
 from tests.workers.readers import files
 from tests.workers.readers.files import Memory, everything, sidecars
+from tests.workers.readers.test_hic import levels, open_hic, read_rows
 
 CASES = int(os.environ.get("FUZZ_CASES", 100))
 SEQUENCES = {
@@ -151,3 +154,47 @@ def test_damaged_bigwig_gives_values_or_an_error(order, compress):
 
     sound = files.bigwig(SIZES, SECTIONS, order, compress)
     assert {found is None for found in outcomes(sound, read)} == {False, True}
+
+
+HIC_SIZES = {"a": 95, "b": 40}
+HIC_COUNTS = np.triu(np.random.default_rng(0).poisson(0.7, (14, 14)))
+
+
+def hic(version, **options):
+    pixels = levels({10: HIC_COUNTS, 50: HIC_COUNTS[:3, :3]})
+    vectors = {(10, "KR"): np.arange(14.0)}
+    return juicer.encode(HIC_SIZES, pixels, version, vectors, 5, juicer.FORMS[::3], **options)
+
+
+def read_hic(data):
+    """Each level's first bins. Its last ones, and its vectors, are read too."""
+    file, found = open_hic(data), {}
+    for resolution, level in file.describe("/").levels.items():
+        pixels, size = file.pixels(level.group), level.n_bins
+        for lo, hi in ((max(size - 30, 0), size), (0, min(size, 30))):
+            with np.errstate(invalid="ignore"):
+                found[resolution] = read_rows(pixels, (lo, hi, lo, hi))
+                for name in level.weights:
+                    assert len(pixels.weights(name, lo, hi)) == hi - lo
+    return found
+
+
+@pytest.mark.parametrize("version", [6, 8, 9])
+def test_damaged_hic_gives_its_own_counts_or_an_error(version):
+    found = list(outcomes(hic(version, fragments=version == 8), read_hic))
+    assert {one is None for one in found} == {False, True}
+    # No checksum covers the header or the indexes, so pixels may be lost, but none is changed.
+    for counts in (one[10] for one in found if one and np.shape(one.get(10)) == (14, 14)):
+        assert ((counts == HIC_COUNTS) | (counts == 0)).all()
+
+
+@pytest.mark.parametrize("layout", [(6, 0), (8, 0), (8, 8), (9, 0), (9, 7), (9, 12)], ids=str)
+def test_a_malformed_hic_block_with_a_good_checksum_gives_pixels_or_an_error(layout):
+    def around(pack):
+        options = {"version": layout[0], "forms": [juicer.FORMS[layout[1]]], "pack": pack}
+        return juicer.encode({"a": 50}, levels({10: HIC_COUNTS[:5, :5]}), **options)
+
+    sound = []
+    around(lambda block: sound.append(block) or block)
+    found = outcomes(sound[0], lambda block: read_hic(around(lambda _: zlib.compress(block))))
+    assert {one is None for one in found} == {False, True}

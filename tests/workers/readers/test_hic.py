@@ -67,7 +67,7 @@ def open_hic(data, budget=1 << 24):
     return HicFile(source, FileVersion("x.hic", "1:1", "1", 0), settings)
 
 
-def read(level, rect):
+def read_rows(level, rect):
     """A stored rectangle. A pixel outside it, or a piece that is not as `Rows` says, fails."""
     lo, hi, left, right = rect
     out = np.zeros((hi - lo, right - left))
@@ -82,7 +82,7 @@ def read(level, rect):
 
 def whole(file, resolution=10):
     size = file.bins(str(resolution)).offsets[-1]
-    return read(file.pixels(str(resolution)), (0, size, 0, size))
+    return read_rows(file.pixels(str(resolution)), (0, size, 0, size))
 
 
 @pytest.fixture
@@ -111,7 +111,7 @@ def test_every_kind_of_file_gives_its_pixels_and_vectors(kind):
     for longest in [1] * 20 + [30] * 20 + [BINS] * 10:
         lo, left = sorted(rng.integers(0, BINS, 2).tolist())
         hi, right = np.minimum(np.add((lo, left), rng.integers(1, longest + 1, 2)), BINS).tolist()
-        found = read(level, (lo, hi, left, right))
+        found = read_rows(level, (lo, hi, left, right))
         np.testing.assert_array_equal(found, COUNTS[10][lo:hi, left:right])
         for name in ("KR", "my own"):
             np.testing.assert_array_equal(level.weights(name, lo, hi), VECTORS[10, name][lo:hi])
@@ -154,7 +154,7 @@ def test_blocks_and_results_may_be_cut_anywhere(kind, monkeypatch):
     file = open_hic(encode(**KINDS[kind], side=40), budget=0)
     np.testing.assert_array_equal(whole(file), COUNTS[10])
     level = file.pixels("10")
-    np.testing.assert_array_equal(read(level, (30, 50, 45, 170)), COUNTS[10][30:50, 45:170])
+    np.testing.assert_array_equal(read_rows(level, (30, 50, 45, 170)), COUNTS[10][30:50, 45:170])
     pieces = list(level.rows("count", (0, 60, 0, 60)))
     assert max(len(rows.columns) for rows in pieces) <= 101
     assert max(len(rows.starts) - 1 for rows in pieces) == 7
@@ -172,9 +172,9 @@ def test_positions_past_16_and_31_bits():
     x, y = np.array([5, 70_000, 2**31 - 9]), np.array([40_000, 99_000, 2**31 - 2])
     level = open_hic(juicer.encode(sizes, {1: (x, y, [1, 2, 3])}, side=100_000)).pixels("1")
     for count, (i, j) in enumerate(zip(x.tolist(), y.tolist(), strict=True), 1):
-        assert read(level, (i - 1, i + 1, j - 1, j + 1)).tolist() == [[0, 0], [0, count]]
+        assert read_rows(level, (i - 1, i + 1, j - 1, j + 1)).tolist() == [[0, 0], [0, count]]
     with pytest.raises(UnreadableFileError, match="only its first 2,147,483,647 bins"):
-        read(level, (0, 1, 2**31, 2**31 + 1))
+        read_rows(level, (0, 1, 2**31, 2**31 + 1))
 
 
 @pytest.mark.parametrize("kind", ["v8 rows", "v9 rows", "v9 base 3", "v9 base -1"])
@@ -186,7 +186,7 @@ def test_a_read_inflates_each_block_that_it_needs_once_and_few_others(kind, infl
     numbers = juicer.block_numbers(*np.indices(counts.shape), 8, 151 // 8 + 1, base)
     for rect in [(0, 151, 0, 151), (20, 30, 0, 151), (50, 58, 50, 58), (10, 14, 100, 104)]:
         inflated.clear()
-        read(level, rect)
+        read_rows(level, rect)
         area = np.s_[rect[0] : rect[1], rect[2] : rect[3]]
         needed = len(set(numbers[area][counts[area] > 0]))
         assert needed <= len(inflated) <= needed + needed // 8
@@ -195,7 +195,9 @@ def test_a_read_inflates_each_block_that_it_needs_once_and_few_others(kind, infl
 def test_neighbouring_reads_share_a_block(inflated):
     level = open_hic(encode(side=1000)).pixels("10")
     for lo in (0, 50):
-        np.testing.assert_array_equal(read(level, (lo, lo + 9, 60, 70)), COUNTS[10][lo:][:9, 60:70])
+        np.testing.assert_array_equal(
+            read_rows(level, (lo, lo + 9, 60, 70)), COUNTS[10][lo:][:9, 60:70]
+        )
     assert len(inflated) == 1
 
 
@@ -220,7 +222,7 @@ def test_the_first_window_takes_few_reads_of_a_small_part(version, most, monkeyp
     file = open_hic(source)
     file.describe("/")
     level = file.pixels("1")
-    assert read(level, (500, 750, 500, 750)).any()
+    assert read_rows(level, (500, 750, 500, 750)).any()
     level.weights("KR", 0, 20_300)
     assert len(calls) == 2
     assert len(source.reads) <= most

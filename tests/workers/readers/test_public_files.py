@@ -9,6 +9,7 @@ import hicserve
 from hicserve import errors
 from tests import coolers
 from tests.servers import script
+from tests.workers.readers.test_hic import open_hic
 
 pytestmark = pytest.mark.filterwarnings("ignore::hicserve.HicserveWarning")
 RAW = {"balance": False, "dtype": "float64"}
@@ -92,6 +93,38 @@ def test_juicer_files_equal_hictkpy(client, shared, tmp_path):
         ours = client.fetch(name, a, b, **options)
         np.testing.assert_allclose(ours, np.load(path), rtol=1e-6, err_msg=path.name)
         np.testing.assert_array_equal(client.fetch(name, b, a, **options), ours.T)
+
+
+def test_every_pixel_of_every_juicer_file_equals_hictkpy(shared, tmp_path):
+    code = """
+        import sys, hictkpy, numpy, pathlib
+        for path in map(pathlib.Path, sys.argv[2:]):
+            for size in hictkpy.MultiResFile(path).resolutions():
+                file = hictkpy.File(path, int(size))
+                found = {name: file.weights(name) for name in file.avail_normalizations()}
+                pixels = file.fetch(count_type="float64").to_coo()
+                found["pixels"] = numpy.column_stack((pixels.row, pixels.col, pixels.data))
+                numpy.savez(f"{sys.argv[1]}/{path.name},{size}", **found)
+    """
+    paths, compared = sorted(shared.glob("*/*.hic")), []
+    script(code, tmp_path, *paths)
+    for path in paths:
+        file = open_hic(path.read_bytes())
+        for size, level in file.describe("/").levels.items():
+            compared.append(tmp_path / f"{path.name},{size}.npz")
+            theirs, pixels, n = dict(np.load(compared[-1])), file.pixels(level.group), level.n_bins
+            ours = np.vstack(
+                [
+                    np.column_stack((first + np.arange(len(ends) - 1).repeat(np.diff(ends)), *rest))
+                    for first, ends, *rest in pixels.rows("count", (0, n, 0, n))
+                ]
+            )
+            np.testing.assert_array_equal(ours[np.lexsort(ours.T[::-1])], theirs.pop("pixels"))
+            assert list(level.weights) == list(theirs)
+            for name, vector in theirs.items():
+                np.testing.assert_array_equal(pixels.weights(name, 0, n), vector)
+    assert sorted(compared) == sorted(tmp_path.iterdir())
+    assert len(compared) == 9
 
 
 @pytest.mark.parametrize(
