@@ -13,6 +13,7 @@ from typing import Any
 import uvicorn
 
 from hicserve import _clock
+from hicserve._memory.pages import SharedPages
 from hicserve._store import Store, default_folder
 from hicserve.app import logs
 from hicserve.app.catalog.catalog import Catalog
@@ -58,6 +59,7 @@ def serve(settings: Settings, on_ready: OnReady, wanted: Callable[[], bool] = la
         settings.fast_reader,
         settings.remote_timeout,
         store if settings.cache_dir and settings.cache_size else None,
+        SharedPages.create(),
     )
     pool = Pool(settings.workers, worker, settings.job_timeout)
     catalog = Catalog(scanner, pool, settings.job_timeout)

@@ -1,17 +1,26 @@
 """The wording of errors and warnings."""
 
 import difflib
+import re
 import sys
 import warnings
 from collections.abc import Collection, Iterable
 
 from hicserve.errors import HicserveWarning
 
+# A path that was made absolute has one slash left.
+_URL = re.compile(r"(:/{1,2})(?:[^/\s]{0,512}@)?([^?\s]*)(\?[^\s'\\]*)?")
+
 
 def quote(value: object) -> str:
     """A user's value as short, printable text."""
-    text = repr(value)
+    text = without_secrets(repr(value))
     return text if len(text) <= 120 else text[:117] + "..."
+
+
+def without_secrets(text: str) -> str:
+    """The same text, less the password and the query of each URL in it."""
+    return _URL.sub(lambda url: f"{url[1]}{url[2]}{'?...' if url[3] else ''}", text)
 
 
 def choices(names: Collection[object], wanted: str = "", most: int = 30) -> str:

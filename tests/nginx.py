@@ -63,12 +63,12 @@ class FileHost(Nginx):
         super().__init__(folder, port, configuration)
 
     def take_log(self):
-        """The sizes of the GET replies since the last call."""
+        """The sizes of the GET replies since the last call, less the checks of a version."""
         time.sleep(0.03)  # nginx logs a reply after sending it
         log = self._folder / "log"
         lines = log.read_text().splitlines()
         log.write_text("")
-        return [int(line.split()[1]) for line in lines if line.startswith("GET")]
+        return [int(line.split()[1]) for line in lines if line != "GET 1"]
 
 
 class Proxy(Nginx):

@@ -23,7 +23,7 @@ from hicserve.workers.protocol.views import View
 from hicserve.workers.protocol.windows import Window, stored_rows
 from hicserve.workers.readers.failures import may_pass
 from hicserve.workers.readers.open_files import OpenFiles
-from hicserve.workers.readers.remote.file import remote_version
+from hicserve.workers.readers.remote.versions import remote_version
 
 OpenMatrix: TypeAlias = Callable[[View], Matrix]
 

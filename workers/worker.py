@@ -38,6 +38,7 @@ class Worker:
             settings.fast_reader,
             settings.remote_timeout,
             settings.store,
+            settings.fetched,
         )
         self._cache = BlockCache(settings.cache_size)
         self._files = OpenFiles(reading, on_change=self._cache.drop)

@@ -10,9 +10,10 @@ from collections import Counter
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 from pathlib import Path, PurePosixPath
-from urllib.parse import unquote, urlsplit
+from urllib.parse import unquote
 
-from hicserve.app.catalog.kinds import kind_by_content, kind_by_name
+from hicserve._messages import without_secrets
+from hicserve.app.catalog.kinds import kind_by_content, kind_by_name, name_in_url
 from hicserve.app.catalog.sheet import SheetRow, read_sheet
 from hicserve.errors import StartupError, TableError
 from hicserve.workers.protocol.files import FileVersion, is_remote
@@ -68,7 +69,10 @@ class Scanner:
         self._listed_before: dict[str, list[str]] = {}
         for path in self._paths:
             if not is_remote(path) and not os.path.exists(_split_uri(path)[0]):
-                raise StartupError(f"{path} does not exist. Give a folder, a file or a URL.")
+                raise StartupError(
+                    f"{without_secrets(path)} does not exist. Give a folder, a file, or a URL "
+                    "that starts with https://, http:// or s3://."
+                )
         try:
             self._rows = self._read_sheets()
         except OSError as error:
@@ -118,7 +122,7 @@ class Scanner:
 
     def _kind(self, location: str, sniffed: dict[FileVersion, str]) -> str:
         """Of a file that was asked for by name, and so is listed whatever it is."""
-        kind = kind_by_name(location.partition("?")[0] if is_remote(location) else location)
+        kind = kind_by_name(location)
         if not kind and os.path.isfile(location):
             with contextlib.suppress(OSError):
                 kind = self._sniff(FileVersion.of_path(location), sniffed)
@@ -190,6 +194,10 @@ def _split_uri(uri: str) -> tuple[str, str]:
         location, group = uri, ""
     if not is_remote(location):
         location = os.path.abspath(os.path.expanduser(location))
+    elif "?" in group:
+        # The query belongs to the file, and may be a secret.
+        group, _, query = group.partition("?")
+        location += f"?{query}"
     return location, "/" + group.strip("/")
 
 
@@ -201,15 +209,16 @@ def _names(relative: str, kind: str) -> list[str]:
 
 
 def _single(location: str, group: str, kind: str) -> Entry:
-    path = (
-        PurePosixPath(unquote(urlsplit(location).path)) if is_remote(location) else Path(location)
-    )
-    names = _names(path.name, kind)
+    name, folder = Path(location).name, Path(location).parent.name
+    if is_remote(location):
+        path = PurePosixPath(location.partition("?")[0].partition("//")[2].partition("/")[2])
+        name, folder = name_in_url(location) or "remote", unquote(path.parent.name)
+    names = _names(name, kind)
     if group.startswith("/cells/"):
         names = [f"{name}/{group.removeprefix('/cells/')}" for name in names]
     elif group != "/":
         names[-1] += f"::{group}"
-    return Entry(location, group, names, normal(path.parent.name), kind=kind)
+    return Entry(location, group, names, normal(folder), kind=kind)
 
 
 def _assign_names(listing: Listing) -> None:

@@ -10,13 +10,8 @@ from hicserve.app.catalog.catalog import Catalog
 from hicserve.app.catalog.discovery import Entry, normal
 from hicserve.app.catalog.samples import origin_of
 from hicserve.app.dispatch.tasks import gather
-from hicserve.errors import (
-    AmbiguousSampleError,
-    HicserveError,
-    UnknownSampleError,
-    UnreadableFileError,
-)
-from hicserve.workers.protocol.files import FileVersion, is_remote
+from hicserve.errors import AmbiguousSampleError, HicserveError, UnknownSampleError
+from hicserve.workers.protocol.files import FileVersion
 from hicserve.workers.protocol.inputs import DescribeGenome, DescribeTrack, InputDescription
 
 
@@ -76,8 +71,6 @@ async def _find(catalog: Catalog, kind: str, name: str) -> Entry:
 
 
 async def _open(catalog: Catalog, entry: Entry) -> InputFile:
-    if is_remote(entry.location):
-        raise UnreadableFileError(f"The {entry.kind} {entry.name!r} must be local. Download it.")
     known = await catalog.file(entry)
 
     async def describe() -> InputFile:

@@ -12,11 +12,11 @@ from hicserve._arrays import Array
 from hicserve.workers import progress
 from hicserve.workers.jit import kernel
 from hicserve.workers.matrix.intrinsics import copy_bytes
-from hicserve.workers.protocol.files import FileVersion
+from hicserve.workers.protocol.files import FileVersion, is_remote
 from hicserve.workers.protocol.inputs import DescribeGenome, FillDNA, InputDescription, Stretch
-from hicserve.workers.readers.byte_source import LocalFile, local_sidecar
 from hicserve.workers.readers.dna import Genome, open_genome
 from hicserve.workers.readers.open_files import OpenFiles
+from hicserve.workers.readers.sources import open_source, sidecar_of
 
 _COMPLEMENT = bytes.maketrans(b"ACGTURYKMBVDH", b"TGCAAYRMKVBHD")
 _PIECE = 1 << 18  # bases whose codes stay in the processor's cache until they are expanded
@@ -24,13 +24,14 @@ _BURST = 32
 
 
 def describe(files: OpenFiles, job: DescribeGenome) -> InputDescription:
-    with files.using("Genome", job.sample, job.file, lambda: _open(job.file, None)) as genome:
+    opener = functools.partial(_open, files, job.file, None)
+    with files.using("Genome", job.sample, job.file, opener) as genome:
         return InputDescription(genome.format, genome.chromsizes, pickle.dumps(genome.index))
 
 
 def fill(files: OpenFiles, indexes: dict[str, bytes], memory: Array, job: FillDNA) -> None:
     for (stretch,), offset in job.items:
-        opener = functools.partial(_open, stretch.file, indexes[stretch.file.identity])
+        opener = functools.partial(_open, files, stretch.file, indexes[stretch.file.identity])
         with files.using("Genome", stretch.name, stretch.file, opener) as genome:
             if job.one_hot and job.channels:
                 _write_one_hot(genome, stretch, job, job.channels, memory[offset:])
@@ -38,15 +39,17 @@ def fill(files: OpenFiles, indexes: dict[str, bytes], memory: Array, job: FillDN
                 _read(genome, stretch, job.channels, memory[offset : offset + job.length])
 
 
-def _open(file: FileVersion, index: bytes | None) -> Genome:
-    path = file.location
+def _open(files: OpenFiles, file: FileVersion, index: bytes | None) -> Genome:
+    version = file.lasting_key
+    if not is_remote(file.location):
+        # A device's number changes from mount to mount, so the path stands for the identity.
+        version = f"{os.path.realpath(file.location)}|{file.content}|{file.changed_ns}"
     return open_genome(
-        LocalFile(path),
-        local_sidecar(path),
+        open_source(file, files.settings),
+        sidecar_of(file, files.settings),
         None if index is None else pickle.loads(index),
         cache_dir=platformdirs.user_cache_path("hicserve") / "genomes",
-        # A device's number changes from mount to mount, so the path stands for the identity.
-        version=f"{os.path.realpath(path)}|{file.content}|{file.changed_ns}",
+        version=version,
         progress=progress.report,
     )
 

@@ -16,8 +16,8 @@ from hicserve.workers import progress
 from hicserve.workers.protocol.files import FileVersion
 from hicserve.workers.protocol.inputs import DescribeTrack, FillTracks, InputDescription, Stretch
 from hicserve.workers.readers.bigwig import BigWig
-from hicserve.workers.readers.byte_source import LocalFile
 from hicserve.workers.readers.open_files import OpenFiles
+from hicserve.workers.readers.sources import open_source
 
 Pages: TypeAlias = Lru[Hashable, Array] | None
 
@@ -25,7 +25,7 @@ _PIECE = 1 << 16  # bins that are held in float64 at once
 
 
 def describe(files: OpenFiles, pages: Pages, job: DescribeTrack) -> InputDescription:
-    with files.using("Track", job.sample, job.file, lambda: _open(job.file, pages)) as track:
+    with files.using("Track", job.sample, job.file, lambda: _open(files, job.file, pages)) as track:
         return InputDescription("bigwig", track.chromsizes, b"")
 
 
@@ -34,14 +34,14 @@ def fill(files: OpenFiles, pages: Pages, memory: Array, job: FillTracks) -> None
         shape = (len(stretches), job.length)[:: -1 if job.channels_last else 1]
         item: Array = np.ndarray(shape, job.dtype, memory, offset)
         for stretch, out in zip(stretches, item.T if job.channels_last else item, strict=True):
-            opener = functools.partial(_open, stretch.file, pages)
+            opener = functools.partial(_open, files, stretch.file, pages)
             with files.using("Track", stretch.name, stretch.file, opener) as track:
                 _write(track, stretch, job, out[::-1] if stretch.reverse else out)
             progress.report()
 
 
-def _open(file: FileVersion, pages: Pages) -> BigWig:
-    return BigWig(LocalFile(file.location), pages, file.key)
+def _open(files: OpenFiles, file: FileVersion, pages: Pages) -> BigWig:
+    return BigWig(open_source(file, files.settings), pages, file.key)
 
 
 def _write(track: BigWig, stretch: Stretch, job: FillTracks, out: Array) -> None:

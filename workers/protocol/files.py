@@ -1,6 +1,7 @@
 """What workers tell the front end about files."""
 
 import os
+import secrets
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import NamedTuple
@@ -8,6 +9,8 @@ from typing import NamedTuple
 import numpy as np
 
 from hicserve._arrays import Ints
+
+_THIS_PROCESS = secrets.token_hex(16)
 
 
 def is_remote(location: str) -> bool:
@@ -38,7 +41,14 @@ class FileVersion(NamedTuple):
     @property
     def lasting_key(self) -> str:
         """As `key`, for the store. It has no device number, which each mount chooses anew."""
-        return self.key if is_remote(self.location) else self.key.partition(":")[2]
+        if not is_remote(self.location):
+            return self.key.partition(":")[2]
+        return self.key if self.is_dated else f"{self.key}{_THIS_PROCESS}|"
+
+    @property
+    def is_dated(self) -> bool:
+        """False if a host gives only the size, which another version of the file may have too."""
+        return not self.content.endswith("-")
 
 
 @dataclass(frozen=True)

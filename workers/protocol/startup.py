@@ -4,6 +4,7 @@ import importlib
 import socket
 from typing import NamedTuple
 
+from hicserve._memory.pages import SharedPages
 from hicserve._store import Store
 
 # Where sockets carry no descriptors, as on Windows, memory is shared by a tag.
@@ -16,6 +17,7 @@ class WorkerSettings(NamedTuple):
     fast_reader: bool
     remote_timeout: float
     store: Store | None = None  # only if decoded tiles and remote bytes may go to disk
+    fetched: SharedPages = SharedPages()  # of remote files
 
 
 def run_worker(jobs: socket.socket, descriptors: socket.socket, settings: WorkerSettings) -> None:

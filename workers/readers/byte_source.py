@@ -1,14 +1,16 @@
 """Bytes by offset, so that a reader need not know where its file is."""
 
+import io
 import os
 import stat
 import threading
 from collections.abc import Callable, Iterable, Iterator
-from typing import Protocol, TypeAlias
+from typing import Any, Protocol, TypeAlias
 
 from hicserve.errors import UnreadableFileError
 
 _LARGEST_MERGED_READ = 1 << 22
+_LARGEST_PREFETCH = 1 << 24
 
 
 class ByteSource(Protocol):
@@ -62,6 +64,34 @@ class LocalFile:
         self._file.close()
 
 
+class Stream(io.RawIOBase):
+    """A source as a seekable file."""
+
+    def __init__(self, source: ByteSource) -> None:
+        self._source = source
+        self._position = 0
+
+    def readable(self) -> bool:
+        return True
+
+    def seekable(self) -> bool:
+        return True
+
+    def seek(self, offset: int, whence: int = io.SEEK_SET) -> int:
+        self._position = offset + (0, self._position, self._source.size)[whence]
+        return self._position
+
+    def readinto(self, buffer: Any) -> int:
+        wanted = memoryview(buffer).cast("B")[: max(self._source.size - self._position, 0)]
+        if len(wanted):
+            self._read(self._position, wanted)
+        self._position += len(wanted)
+        return len(wanted)
+
+    def _read(self, offset: int, buffer: memoryview) -> None:
+        self._source.read_into(offset, buffer)
+
+
 def local_sidecar(path: str | os.PathLike[str]) -> Sidecar:
     """The files beside `path`. One that cannot be opened counts as absent."""
 
@@ -90,6 +120,12 @@ def read_new(source: ByteSource, offset: int, length: int) -> bytearray:
     return data
 
 
+def prefetch(source: ByteSource, ranges: Iterable[tuple[int, int]]) -> None:
+    """Say that each (offset, length) will be read. A remote source fetches them side by side."""
+    if hasattr(source, "prefetch"):
+        source.prefetch(ranges)
+
+
 def read_ranges(source: ByteSource, ranges: Iterable[tuple[int, int]]) -> Iterator[memoryview]:
     """The bytes of each (offset, length) in turn. Adjacent ranges are fetched in one read."""
 
@@ -101,7 +137,7 @@ def read_ranges(source: ByteSource, ranges: Iterable[tuple[int, int]]) -> Iterat
 
     start = end = 0
     lengths: list[int] = []
-    for offset, length in ranges:
+    for offset, length in _announced(source, ranges):
         check_range(source, offset, length)
         if offset != end or end + length - start > _LARGEST_MERGED_READ:
             yield from fetch(start, end, lengths)
@@ -109,6 +145,20 @@ def read_ranges(source: ByteSource, ranges: Iterable[tuple[int, int]]) -> Iterat
         lengths.append(length)
         end = offset + length
     yield from fetch(start, end, lengths)
+
+
+def _announced(source: ByteSource, ranges: Iterable[tuple[int, int]]) -> Iterator[tuple[int, int]]:
+    """The same ranges, each after it has been prefetched with some that follow it."""
+    some, total = [], 0
+    for offset, length in ranges:
+        some.append((offset, length))
+        total += max(length, 1 << 14)
+        if total >= _LARGEST_PREFETCH:
+            prefetch(source, some)
+            yield from some
+            some, total = [], 0
+    prefetch(source, some)
+    yield from some
 
 
 def _open_at_once(path: str, flags: int) -> int:

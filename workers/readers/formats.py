@@ -3,7 +3,7 @@
 from hicserve.errors import UnreadableFileError
 from hicserve.workers.protocol.files import FileVersion, is_remote
 from hicserve.workers.protocol.signatures import sniff
-from hicserve.workers.readers.byte_source import LocalFile
+from hicserve.workers.readers.byte_source import LocalFile, Stream
 from hicserve.workers.readers.cooler.file import CoolerFile
 from hicserve.workers.readers.interface import ContactFile, ReaderSettings
 from hicserve.workers.readers.remote.file import RemoteFile
@@ -16,16 +16,15 @@ def open_file(version: FileVersion, settings: ReaderSettings) -> ContactFile:
         with open(version.location, "rb") as file:
             kind = sniff(file)
     else:
-        kind = sniff(remote)
+        kind = sniff(Stream(remote))
     if kind == "hdf5":
         return CoolerFile(version, settings, remote)
-    if kind == "hic" and remote is None:
+    if kind == "hic":
         # Only a worker that meets such a file loads its kernels.
         from hicserve.workers.readers.hic.file import HicFile
 
-        return HicFile(LocalFile(version.location), version, settings)
+        return HicFile(remote or LocalFile(version.location), version, settings)
     reasons = {
-        "hic": "a .hic file must be local",
         "gzip": "the file is gzipped, and must be unpacked with gunzip",
         "empty": "the file is empty",
     }

@@ -1,12 +1,13 @@
 """What a file format must provide."""
 
 from collections.abc import Hashable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import NamedTuple, Protocol
 
 from hicserve._arrays import Array, Floats, Ints
 from hicserve._genome.bins import Bins
 from hicserve._memory.lru import Lru
+from hicserve._memory.pages import SharedPages
 from hicserve._store import Store
 from hicserve.workers.protocol.files import Contents, Description
 from hicserve.workers.protocol.windows import Rect
@@ -37,6 +38,7 @@ class ReaderSettings:
     fast: bool
     remote_timeout: float
     store: Store | None = None  # for the bytes of remote files
+    fetched: SharedPages = field(default_factory=SharedPages)  # those bytes, in memory
 
 
 class Pixels(Protocol):

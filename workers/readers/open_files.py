@@ -23,7 +23,7 @@ class OpenFiles:
     """All reading goes through here, so that every failure names its sample."""
 
     def __init__(self, settings: ReaderSettings, on_change: Callable[[str], None]) -> None:
-        self._settings = settings
+        self.settings = settings
         self._on_change = on_change
         # Keyed by identity: HDF5 would answer a second open of one file from the first's cache.
         self._files: Lru[str, tuple[FileVersion, Any]] = Lru(descriptor_share(64), self._close)
@@ -54,7 +54,7 @@ class OpenFiles:
                 self._retire(version)
 
     def reading(self, sample: str, version: FileVersion) -> AbstractContextManager[ContactFile]:
-        return self.using("Sample", sample, version, lambda: open_file(version, self._settings))
+        return self.using("Sample", sample, version, lambda: open_file(version, self.settings))
 
     @contextlib.contextmanager
     def using(
@@ -113,7 +113,7 @@ class OpenFiles:
 
 def _is_current(version: FileVersion, was_read: bool = False) -> bool:
     if is_remote(version.location):
-        return True  # each range request carries the ETag instead
+        return True  # each reply is held to the version instead
     if was_read:
         # On NFS, stat may answer from a cache that is a minute old. Opening a file refreshes it.
         with contextlib.suppress(OSError):

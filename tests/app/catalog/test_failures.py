@@ -4,10 +4,8 @@ import collections
 import contextlib
 import gzip
 import http.client
-import http.server
 import os
 import shutil
-import threading
 import time
 from concurrent.futures import ThreadPoolExecutor
 
@@ -20,41 +18,21 @@ import hicserve
 from hicserve import HicserveWarning, errors
 from tests import coolers
 from tests.coolers import small_tables, write
+from tests.hosts import Host, Reply
 from tests.servers import ROOT, cli, eventually, front_end, request, workers
 
 pytestmark = pytest.mark.filterwarnings("ignore:Sample .* cannot be read")
 
 
-class Host(http.server.BaseHTTPRequestHandler):
-    """Serves `content` by ranges. While `refusing`, it still tells the size."""
-
-    content = b""
-    refusing = False
-
-    def do_HEAD(self, status=200, body=None):
-        self.send_response(status)
-        self.send_header("Content-Length", len(self.content if body is None else body))
-        self.end_headers()
-
-    def do_GET(self):
-        first, last = map(int, self.headers["Range"].removeprefix("bytes=").split("-"))
-        body = b"" if self.refusing else self.content[first : last + 1]
-        self.do_HEAD(403 if self.refusing else 206, body)
-        self.wfile.write(body)
-
-    def log_message(self, *_):
-        pass
-
-
 @pytest.fixture(scope="module")
 def folder(tmp_path_factory):
     folder = tmp_path_factory.mktemp("failures")
-    Host.content = write(folder / "plain.cool", *small_tables()).read_bytes()
+    content = write(folder / "plain.cool", *small_tables()).read_bytes()
     (folder / "below").mkdir()
     shutil.copy(folder / "plain.cool", folder / "below" / "unopened.cool")
     shutil.copy(ROOT / "tests" / "app" / "cases" / "packed.cool.gz", folder)
     for name in ("plain.cool.gz", "hg38.fa.gz"):
-        (folder / name).write_bytes(gzip.compress(Host.content))
+        (folder / name).write_bytes(gzip.compress(content))
     for cell in ("good", "misindexed", "tableless"):
         write(folder / "cells.scool", *small_tables(), group=f"cells/{cell}")
     with h5py.File(folder / "cells.scool", "r+") as file:
@@ -64,13 +42,18 @@ def folder(tmp_path_factory):
 
 
 @pytest.fixture(scope="module")
-def client(folder):
-    with http.server.ThreadingHTTPServer(("127.0.0.1", 0), Host) as host:
-        threading.Thread(target=host.serve_forever, daemon=True).start()
-        url = f"http://127.0.0.1:{host.server_port}/hosted.cool"
-        with hicserve.launch([folder, url], workers=1, stream_memory="8MB") as launched:
-            yield launched
-        host.shutdown()
+def host(folder, tmp_path_factory):
+    hosted = tmp_path_factory.mktemp("hosted")
+    shutil.copy(folder / "plain.cool", hosted / "hosted.cool")
+    with Host(hosted) as started:
+        yield started
+
+
+@pytest.fixture(scope="module")
+def client(folder, host):
+    url = f"{host.url}/hosted.cool"
+    with hicserve.launch([folder, url], workers=1, stream_memory="8MB") as launched:
+        yield launched
 
 
 @contextlib.contextmanager
@@ -83,9 +66,10 @@ def out_of_descriptors(process):
         process.rlimit(psutil.RLIMIT_NOFILE, limits)
 
 
-def test_a_refusal_by_the_host_is_not_remembered(client, monkeypatch):
+def test_a_refusal_by_the_host_is_not_remembered(client, host, monkeypatch):
     with monkeypatch.context() as patch:
-        patch.setattr(Host, "refusing", True)
+        # It still tells the size.
+        patch.setattr(host, "quirk", lambda _, reply: Reply(403) if reply.body[1:] else None)
         with pytest.raises(errors.UnreadableFileError, match="403"):
             client.fetch("hosted", "chr2")
     np.testing.assert_array_equal(client.fetch("hosted", "chr2"), client.fetch("plain", "chr2"))

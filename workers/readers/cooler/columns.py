@@ -1,7 +1,6 @@
 """Slices of one-dimensional HDF5 datasets: raw chunks where we can, h5py where we cannot."""
 
 import itertools
-from collections.abc import Callable
 from typing import Any
 
 import h5py
@@ -11,6 +10,7 @@ from hicserve._arrays import Array
 from hicserve.errors import UnreadableFileError
 from hicserve.workers.readers.cooler.chunks import Chunks, known_filters
 from hicserve.workers.readers.cooler.filters import load_filters
+from hicserve.workers.readers.cooler.remote import RemoteStream
 from hicserve.workers.readers.cooler.shuffle import UNSHUFFLE, unshuffle
 from hicserve.workers.readers.interface import ReaderSettings
 
@@ -18,10 +18,10 @@ _serial = itertools.count()
 
 
 class Column:
-    """A numeric dataset. `announce` is told how many chunks a remote read still needs."""
+    """A numeric dataset. `remote` is its file, if that is on a host."""
 
     def __init__(
-        self, dataset: Any, settings: ReaderSettings, announce: Callable[[int], None] | None = None
+        self, dataset: Any, settings: ReaderSettings, remote: RemoteStream | None = None
     ) -> None:
         if not isinstance(dataset, h5py.Dataset) or dataset.ndim != 1:
             raise UnreadableFileError(f"{dataset.name} is not a column")
@@ -34,10 +34,14 @@ class Column:
         self._size: int = dataset.chunks[0] if dataset.chunks else 0
         filters = known_filters(dataset) if settings.fast and self._size else None
         self._fast = filters is not None
-        self._chunks = Chunks(dataset, self._dtype, self._size, filters or [], announce is None)
+        self._chunks = Chunks(dataset, self._dtype, self._size, filters or [], remote is None)
         self._recent = settings.chunks
-        self._announce = announce
+        self._remote = remote
         self._serial = next(_serial)
+
+    @property
+    def dataset(self) -> Any:
+        return self._dataset
 
     def read(self, lo: int, hi: int) -> Array:
         """Elements `lo` to `hi`, in a new array in native byte order."""
@@ -59,19 +63,15 @@ class Column:
         if not 0 <= lo <= hi <= self.length:
             raise UnreadableFileError(f"{self._dataset.name} is shorter than its table")
         out = np.empty(hi - lo, dtype)
-        try:
-            if lo < hi:
-                (self._read_chunks if self._fast else self._read_generally)(out, lo, hi)
-        finally:
-            if self._announce:
-                self._announce(0)
+        if self._remote:
+            self._remote.fetch_slices([(self._dataset, lo, hi)])
+        if lo < hi:
+            (self._read_chunks if self._fast else self._read_generally)(out, lo, hi)
         return out
 
     def _read_generally(self, out: Array, lo: int, hi: int) -> None:
-        if self._announce:
-            self._announce((hi - lo) // (self._size or hi) + 2)
         out[:] = self._dataset[lo:hi]
-        if self._size and not self._announce and not out.all():
+        if self._size and not self._remote and not out.all():
             self._chunks.check_gaps()
 
     def _read_chunks(self, out: Array, lo: int, hi: int) -> None:
@@ -83,8 +83,6 @@ class Column:
             whole = lo <= base and base + size <= hi
             chunk = None if whole else self._recent.get((self._serial, number))
             if chunk is None:
-                if self._announce:
-                    self._announce(end - number)
                 chunk = self._chunks.inflate(number)
                 if not whole:
                     self._recent.put((self._serial, number), chunk, chunk.nbytes)

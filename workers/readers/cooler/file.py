@@ -1,6 +1,5 @@
 """The samples and resolutions in an HDF5 file of coolers, in any of the layouts in use."""
 
-import contextlib
 import re
 from collections.abc import Sequence
 from typing import Any
@@ -15,6 +14,7 @@ from hicserve.workers.protocol.files import Contents, Description, FileVersion, 
 from hicserve.workers.readers.cooler.bin_table import load_bins, read_chromosomes, true_bin_size
 from hicserve.workers.readers.cooler.columns import Column
 from hicserve.workers.readers.cooler.pixels import CoolerPixels
+from hicserve.workers.readers.cooler.remote import RemoteStream
 from hicserve.workers.readers.failures import may_pass
 from hicserve.workers.readers.interface import ReaderSettings
 from hicserve.workers.readers.remote.file import RemoteFile
@@ -32,10 +32,10 @@ class CoolerFile:
     def __init__(self, version: FileVersion, settings: ReaderSettings, remote: RemoteFile | None):
         self._key = version.key
         self._settings = settings
-        self._remote = remote
+        self._remote = RemoteStream(remote) if remote else None
         # Without a lock, others can still open the file for writing.
         options = {} if remote else {"locking": False}
-        self._file = h5py.File(remote or version.location, "r", rdcc_nbytes=0, **options)
+        self._file = h5py.File(self._remote or version.location, "r", rdcc_nbytes=0, **options)
         # HDF5 would let each file's metadata cache grow to 32 MB, and several times that in memory.
         config = self._file.id.get_mdc_config()
         config.max_size = config.initial_size = 2 << 20
@@ -90,6 +90,9 @@ class CoolerFile:
 
     def bins(self, group: str) -> Bins:
         node = self._file[group]
+        if self._remote:
+            columns = (node["bins"].get(name) for name in ("chrom", "start", "end"))
+            self._remote.fetch_slices((one, 0, len(one)) for one in columns if _holds(one, "fiu"))
         return load_bins(node, _resolution(node), self._column)
 
     def pixels(self, group: str) -> CoolerPixels:
@@ -97,7 +100,7 @@ class CoolerFile:
         return CoolerPixels(self._file[group], name, self._column, self._settings, self._remote)
 
     def _column(self, dataset: Any) -> Column:
-        return Column(dataset, self._settings, self._remote.announce if self._remote else None)
+        return Column(dataset, self._settings, self._remote)
 
     def _level(self, node: Any, path: str) -> Level:
         lengths, offsets = _read_index(node)
@@ -141,15 +144,18 @@ class CoolerFile:
 
     def _is_all_nan(self, dataset: Any) -> bool:
         # A damaged column is reported when it is used, and spoils no other.
-        with contextlib.suppress(UnreadableFileError):
+        try:
             column, lo = self._column(dataset), 0
             while lo < column.length:
                 hi = min(column.length, max(_WEIGHT_PROBE, 8 * lo))
                 if not np.isnan(column.read(lo, hi)).all():
                     return False
                 lo = hi
-            return True
-        return False
+        except UnreadableFileError as error:
+            if may_pass(error):
+                raise
+            return False
+        return True
 
 
 def _has(node: Any, name: str) -> bool:

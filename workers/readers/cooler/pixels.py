@@ -10,13 +10,11 @@ from hicserve.errors import UnreadableFileError
 from hicserve.workers.jit import kernel
 from hicserve.workers.protocol.windows import Rect
 from hicserve.workers.readers.cooler.columns import Column
+from hicserve.workers.readers.cooler.remote import RemoteStream
 from hicserve.workers.readers.interface import PAGE, ReaderSettings, Rows
-from hicserve.workers.readers.remote.file import RemoteFile
 
 # Pixels read at once: few enough for the CPU's cache, or enough to save range requests.
 _PIECE, _REMOTE_PIECE = 1 << 18, 1 << 23
-# Up to this many chunks, a remote column's chunk index is fetched when it is opened.
-_SMALL_INDEX = 5000
 _BAD_INDEX = "its index of rows (bin1_offset) disagrees with its pixel table"
 
 
@@ -27,13 +25,13 @@ class CoolerPixels:
         name: str,
         column: Callable[[Any], Column],
         settings: ReaderSettings,
-        remote: RemoteFile | None,
+        remote: RemoteStream | None,
     ) -> None:
         self._group = group
         self._name = name
         self._open = column
         self._settings = settings
-        self._remote = remote is not None
+        self._remote = remote
         self._columns: dict[str, Column] = {}
         self._n_bins: int = len(group["bins/start"])
         self._n_pixels = self._column("pixels/bin2_id").length
@@ -42,8 +40,6 @@ class CoolerPixels:
         index = self._column("indexes/bin1_offset")
         if index.length == 0 or self._column("pixels/bin1_id").length != self._n_pixels:
             raise UnreadableFileError(_BAD_INDEX)
-        if self._remote:
-            self._starts(0, self._n_bins)
 
     def weights(self, name: str, lo: int, hi: int) -> Floats:
         column = self._column(f"bins/{name}")
@@ -62,7 +58,12 @@ class CoolerPixels:
             end = max(row + 1, int(index.searchsorted(index[row] + piece, side="right")) - 1)
             starts = index[row : end + 1]
             first, last = int(starts[0]), int(starts[-1])
-            if not self._verified[lo + row : lo + end].all():
+            unverified = not self._verified[lo + row : lo + end].all()
+            if self._remote:
+                names = ["bin2_id", field, *["bin1_id"] * unverified]
+                datasets = [self._column(f"pixels/{name}").dataset for name in names]
+                self._remote.fetch_slices([(one, first, last) for one in datasets], for_window=True)
+            if unverified:
                 self._verify(lo + row, starts)
             if first < last:
                 columns = self._column("pixels/bin2_id").read_ids(first, last, self._n_bins)
@@ -103,10 +104,7 @@ class CoolerPixels:
 
     def _column(self, path: str) -> Column:
         if path not in self._columns:
-            dataset = self._group[path]
-            if self._remote and dataset.chunks and len(dataset) < _SMALL_INDEX * dataset.chunks[0]:
-                dataset.id.get_num_chunks()
-            self._columns[path] = self._open(dataset)
+            self._columns[path] = self._open(self._group[path])
         return self._columns[path]
 
 

@@ -1,8 +1,10 @@
 """What a bgzip file holds, read at random. It is a row of small gzip members, called blocks."""
 
 import array
+import itertools
 import re
 import zlib
+from collections.abc import Iterable
 from typing import NamedTuple
 
 import deflate
@@ -11,7 +13,13 @@ import numpy as np
 from hicserve._arrays import Ints
 from hicserve.errors import UnreadableFileError
 from hicserve.workers.protocol.signatures import GZIP
-from hicserve.workers.readers.byte_source import ByteSource, check_range, read_new, read_ranges
+from hicserve.workers.readers.byte_source import (
+    ByteSource,
+    check_range,
+    prefetch,
+    read_new,
+    read_ranges,
+)
 from hicserve.workers.readers.dna.interface import Progress
 
 _HEADER = re.compile(rb"\x1f\x8b\x08\x04.{6}\x06\x00BC\x02\x00(..)", re.S)
@@ -60,6 +68,17 @@ class Bgzf:
             lo, hi = max(offset, plain[k]), min(offset + len(buffer), plain[k + 1])
             wanted = memoryview(self._latest[1])[lo - plain[k] : hi - plain[k]]
             buffer[lo - offset : hi - offset] = wanted
+
+    def prefetch(self, ranges: Iterable[tuple[int, int]]) -> None:
+        stored, plain = self._blocks[:2]
+
+        def behind(offset: int, length: int) -> tuple[int, int]:
+            edges = (min(max(edge, 0), self.size) for edge in (offset, offset + length - 1))
+            first, last = plain.searchsorted(list(edges), "right").tolist()
+            start = int(stored[first - 1])
+            return start, int(stored[min(last, len(stored) - 1)]) - start
+
+        prefetch(self._source, itertools.starmap(behind, ranges))
 
     def close(self) -> None:
         self._source.close()
@@ -110,6 +129,7 @@ def read_gzi(source: ByteSource, gzi: ByteSource, progress: Progress) -> Blocks:
         np.append(pairs[:-1, 0], rest.stored), np.append(pairs[:-1, 1], rest.plain), True
     )
     text = Bgzf(source, blocks)
+    text.prefetch((text.size * k // _PROBES, 1) for k in range(_PROBES))
     for k in range(_PROBES):
         progress()
         text.read(text.size * k // _PROBES, 1)

@@ -1,5 +1,6 @@
 """FASTA through its ``.fai``, which may be stale and so is held against the text at every use."""
 
+import itertools
 import re
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -9,13 +10,14 @@ import numpy as np
 
 from hicserve._arrays import Array
 from hicserve.errors import UnreadableFileError
-from hicserve.workers.readers.byte_source import ByteSource
+from hicserve.workers.readers.byte_source import ByteSource, prefetch
 from hicserve.workers.readers.dna.interface import Progress, add_chromosome, part
 from hicserve.workers.readers.dna.kernels import SPACE, count_symbols, is_sequence, translate
 
 _PIECE = 1 << 18  # bases
 _MARGIN = 512  # bases that are checked on both sides of a read, to take in the ends of its lines
 _LONGEST_GAP = 1 << 16  # bytes between two sequences
+_ROWS_AT_ONCE = 256
 _ROW = re.compile(rb"(\S+)" + rb"\t(\d{1,18})" * 4 + rb"\r?")
 _HEADER = rb"> *+(\S++)[^\r\n]*+\r?\n"
 _FIRST_GAP = re.compile(rb"(?:\xef\xbb\xbf)?\s*+" + _HEADER)
@@ -60,6 +62,8 @@ class IndexedFasta:
         self, source: ByteSource, chrom: str, start: int, table: Array, out: Array, reverse: bool
     ) -> None:
         lines = self.lines[chrom]
+        first = lines.place(start)
+        prefetch(source, [(first, lines.place(start + len(out)) - first)])
         for a in range(0, len(out), _PIECE):
             b = min(a + _PIECE, len(out))
             lo, hi = max(start + a - _MARGIN, 0), min(start + b + _MARGIN, lines.length)
@@ -74,7 +78,7 @@ def read_fai(source: ByteSource, fai: ByteSource, progress: Progress) -> Indexed
     """
     layout = IndexedFasta({}, {})
     end = 0
-    for name, lines in _rows(fai):
+    for name, lines in _announced(source, _rows(fai)):
         progress()
         header = (_GAP if end else _FIRST_GAP).fullmatch(_gap(source, end, lines.offset))
         if header is None or header[1] != name:
@@ -86,6 +90,16 @@ def read_fai(source: ByteSource, fai: ByteSource, progress: Progress) -> Indexed
     if not end or _gap(source, end, source.size).strip():
         raise UnreadableFileError(_MISMATCH)
     return layout
+
+
+def _announced(
+    source: ByteSource, rows: Iterator[tuple[bytes, _Lines]]
+) -> Iterator[tuple[bytes, _Lines]]:
+    """The same rows, after a remote file has fetched the places at which they are checked."""
+    while some := list(itertools.islice(rows, _ROWS_AT_ONCE)):
+        places = (lines.place(lines.length * k // 2) for _, lines in some for k in range(3))
+        prefetch(source, ((place - 2 * _MARGIN, 4 * _MARGIN) for place in places))
+        yield from some
 
 
 def _gap(source: ByteSource, start: int, end: int) -> bytes:

@@ -7,7 +7,7 @@ import numpy as np
 
 from hicserve._arrays import Array, Ints
 from hicserve.errors import UnreadableFileError
-from hicserve.workers.readers.byte_source import ByteSource
+from hicserve.workers.readers.byte_source import ByteSource, prefetch
 from hicserve.workers.readers.dna.interface import Progress, add_chromosome, part
 from hicserve.workers.readers.dna.kernels import count_symbols, is_sequence, translate
 
@@ -35,6 +35,7 @@ class ScannedFasta:
         lo = self.firsts[chrom] + start
         hi = lo + len(out)
         first, last = self.counts.searchsorted((lo, hi - 1), "right").tolist()
+        prefetch(source, [((first - 1) * self.page, (last - first + 1) * self.page)])
         buffer = np.empty(_PAGES_A_READ * self.page, np.uint8)
         for page in range(first - 1, last, _PAGES_A_READ):
             end = min(page + _PAGES_A_READ, last)

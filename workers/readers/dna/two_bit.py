@@ -9,12 +9,13 @@ import numpy as np
 from hicserve._arrays import Array
 from hicserve.errors import UnreadableFileError
 from hicserve.workers.protocol.signatures import TWO_BIT
-from hicserve.workers.readers.byte_source import ByteSource, check_range
+from hicserve.workers.readers.byte_source import ByteSource, check_range, prefetch
 from hicserve.workers.readers.dna.interface import Progress, add_chromosome, part
 from hicserve.workers.readers.dna.kernels import mark, translate, unpack
 
 _PIECE = 1 << 21  # bases
 _BLOCKS_A_READ = 1 << 16
+_RECORDS_AT_ONCE = 256
 _LONGEST_ENTRY = 1 + 255 + 8
 _UPPER, _LOWER = (np.array(list(letters), np.uint8) for letters in (b"TCAGN", b"tcagn"))
 
@@ -75,8 +76,10 @@ def read_two_bit(source: ByteSource, progress: Progress) -> TwoBit:
     # A record must end before the next begins, which bounds every count in it.
     entries.sort()
     limits = [offset for offset, _ in entries[1:]] + [source.size]
-    for (offset, name), limit in zip(entries, limits, strict=True):
+    for number, ((offset, name), limit) in enumerate(zip(entries, limits, strict=True)):
         progress()
+        if number % _RECORDS_AT_ONCE == 0:
+            _announce(source, order, [at for at, _ in entries[number : number + _RECORDS_AT_ONCE]])
         length, unknown_count = struct.unpack(order + "II", source.read(offset, 8))
         masks = offset + 8 + 8 * unknown_count + 4
         (mask_count,) = struct.unpack(order + "I", source.read(masks - 4, 4))
@@ -90,6 +93,16 @@ def read_two_bit(source: ByteSource, progress: Progress) -> TwoBit:
         layout.chromsizes[name] = length
         layout.records[name] = _Record(unknown, masks, mask_count)
     return layout
+
+
+def _announce(source: ByteSource, order: str, records: list[int]) -> None:
+    """Have a remote file fetch the records' two counts, each of which leads on, and their ends."""
+    places = [offset + 4 for offset in records]
+    for _ in range(2):
+        prefetch(source, ((place - 4, 8) for place in places))
+        inside = (place for place in places if 0 <= place <= source.size - 4)
+        places = [at + 4 + 8 * int(_numbers(source.read(at, 4), order)[0]) for at in inside]
+    prefetch(source, ((place, 4) for place in places))
 
 
 def _entries(

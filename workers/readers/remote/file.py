@@ -1,186 +1,139 @@
-"""Files on S3 or HTTPS, read through fsspec by range requests that pin one version."""
+"""One version of a file on a host, as a `ByteSource` that fetches and keeps whole pages."""
 
-import errno
-import functools
-import gc
-import io
-import random
 import time
-from collections.abc import Callable
-from typing import Any, TypeVar
+from collections.abc import Iterable, Iterator
 
-from hicserve._extras import require
 from hicserve._memory.lru import Lru
-from hicserve.errors import FileChangedError, RemoteFileError, UnreadableFileError
+from hicserve._memory.pages import PAGE, file_number
 from hicserve.workers.protocol.files import FileVersion
+from hicserve.workers.readers.byte_source import check_range, read_new
 from hicserve.workers.readers.interface import ReaderSettings
+from hicserve.workers.readers.remote.host import host_of
+from hicserve.workers.readers.remote.read_ahead import Need, ReadAhead
 
-Outcome = TypeVar("Outcome")
-
-_ATTEMPTS = 3
-_SMALLEST_REQUEST = 2304  # holds a node of a chunk index
-_LARGEST_READ_AHEAD = 32 << 20
-_KEPT_BYTES = 2 << 20
-
-
-def remote_version(url: str, timeout: float) -> FileVersion:
-    """Ask the host which version it has now."""
-    filesystem = _filesystem(url, timeout)
-
-    def ask() -> dict[str, Any]:
-        filesystem.invalidate_cache()
-        return dict(filesystem.info(url))
-
-    info = _retry(ask)
-    if info.get("size") is None or info.get("type") != "file":
-        raise UnreadableFileError("its host gives no file of known size. Check the URL.")
-    validator = info.get("ETag") or ""
-    if validator.startswith("W/") or not validator:
-        validator = info.get("Last-Modified", "")
-    return FileVersion(url, url, f"{info['size']}-{validator}", 0)
+# All in pages.
+_AT_HAND = 16
+_LONGEST_REQUEST = 64
+_LONGEST_GAP = 2  # that is fetched to make one request of two
+_MOST_AT_ONCE = 2048
 
 
-class RemoteFile(io.RawIOBase):
-    """A seekable file for h5py. Once told that more chunks follow, it fetches them together."""
+class RemoteFile:
+    """A page is looked for among the server's, then in the store, and then on the host."""
 
     def __init__(self, version: FileVersion, settings: ReaderSettings) -> None:
-        self._url = version.location
-        size, _, self._validator = version.content.partition("-")
-        self._size = int(size)
-        self._filesystem = _filesystem(self._url, settings.remote_timeout)
-        self._position = 0
-        self._chunks_ahead = 0
-        self._extents: Lru[int, bytes] = Lru(_KEPT_BYTES)
-        self._latest = (0, b"")
+        self.size = int(version.content.partition("-")[0])
+        self._count = -(-self.size // PAGE)
+        self._version = version
+        self._host = host_of(version.location, settings.remote_timeout)
+        self._shared = settings.fetched
+        self._base = file_number(version.key)
+        self._store = settings.store if version.is_dated else None
+        self._at_hand: Lru[int, bytes] = Lru(_AT_HAND)
+        self._ahead = ReadAhead(self._host, self._count)
 
-    def announce(self, chunks: int) -> None:
-        """Say that the next reads are this many consecutive chunks of one column."""
-        self._chunks_ahead = chunks
+    def read(self, offset: int, length: int) -> bytearray:
+        return read_new(self, offset, length)
 
-    def readable(self) -> bool:
-        return True
+    def read_into(self, offset: int, buffer: memoryview) -> None:
+        check_range(self, offset, len(buffer))
+        numbers = _pages(offset, len(buffer))
+        fetched: dict[int, bytes | memoryview] = {}
+        for number in numbers:
+            page = fetched.get(number) or self._kept(number)
+            if page is None:
+                fetched = self._obtain(range(number, numbers.stop)[:_MOST_AT_ONCE], "read")
+                # What another worker was fetching may be gone again, or may never have come.
+                page = fetched.get(number) or self._kept(number) or self._download([number])[number]
+            start = number * PAGE
+            lo, hi = max(offset, start), min(offset + len(buffer), start + PAGE)
+            buffer[lo - offset : hi - offset] = memoryview(page)[lo - start : hi - start]
 
-    def seekable(self) -> bool:
-        return True
+    def prefetch(self, ranges: Iterable[tuple[int, int]], for_window: bool = True) -> None:
+        """Fetch each (offset, length) side by side, as far as there is room to keep them."""
+        numbers: set[int] = set()
+        for offset, length in ranges:
+            start, end = max(offset, 0), min(offset + length, self.size)
+            if start < end:
+                numbers.update(_pages(start, end - start)[: _MOST_AT_ONCE - len(numbers)])
+        if numbers:
+            self._obtain(numbers, "window" if for_window else "ranges")
 
-    def seek(self, offset: int, whence: int = io.SEEK_SET) -> int:
-        self._position = offset + (0, self._position, self._size)[whence]
-        return self._position
+    def holds(self, offset: int, length: int) -> bool:
+        """Whether a read would need no request."""
+        return all(self._kept(number) for number in _pages(offset, length))
 
-    def readinto(self, buffer: Any) -> int:
-        start = self._position
-        end = min(start + len(buffer), self._size)
-        if end <= start:
-            return 0
-        base, data = self._extent(start, end)
-        memoryview(buffer).cast("B")[: end - start] = data[start - base : end - base]
-        self._position = end
-        return end - start
+    def close(self) -> None:
+        self._at_hand = Lru(_AT_HAND)
 
-    def _extent(self, start: int, end: int) -> tuple[int, bytes]:
-        """Bytes that include `start` to `end`, and where they begin."""
-        base, data = self._latest
-        if base <= start and end <= base + len(data):
-            return self._latest
-        for base, data in self._extents.items():
-            if base <= start and end <= base + len(data):
-                self._extents.get(base)
-                return base, data
-        wanted = max(end - start, _SMALLEST_REQUEST)
-        if self._chunks_ahead > 1:
-            # Writers lay a column's chunks end to end, with index nodes between them. The
-            # margin covers those, and chunks that compress less than this one.
-            ahead = (end - start) * self._chunks_ahead * 3 // 2 + 14 * _SMALLEST_REQUEST
-            wanted = max(wanted, min(ahead, _LARGEST_READ_AHEAD))
-        data = _retry(lambda: self._download(start, min(start + wanted, self._size)))
-        self._latest = (start, data)
-        if len(data) < _KEPT_BYTES // 4:
-            self._extents.put(start, data, len(data))
-        return self._latest
+    def _kept(self, number: int) -> bytes | None:
+        page = self._at_hand.get(number)
+        if page is None:
+            page = self._shared.get(self._base + number) or self._load(number)
+            if page is not None:
+                self._at_hand.put(number, page)
+        return page
 
-    def _download(self, start: int, end: int) -> bytes:
-        if self._url.startswith("s3://"):
-            bucket, key, _ = self._filesystem.split_path(self._url)
-            pinned = {"IfMatch": self._validator} if self._validator else {}
-            sync = require("fsspec.asyn", "remote").sync
+    def _load(self, number: int) -> bytes | None:
+        stored = self._store and self._store.get("remote", self._key(number))
+        if not stored:
+            return None
+        self._shared.put(self._base + number, stored)
+        return bytes(stored)
 
-            async def get() -> bytes:
-                reply = await self._filesystem._call_s3(
-                    "get_object", Bucket=bucket, Key=key, Range=f"bytes={start}-{end - 1}", **pinned
-                )
-                async with reply["Body"] as body:
-                    return bytes(await body.read())
+    def _key(self, number: int) -> str:
+        return f"{self._version.lasting_key}page {number} of {PAGE} bytes"
 
-            data = sync(self._filesystem.loop, get)
-        else:
-            condition = "If-Match" if self._validator.startswith('"') else "If-Unmodified-Since"
-            headers = {condition: self._validator} if self._validator else {}
-            options = {"size": self._size, "cache_type": "none", "headers": headers}
-            with self._filesystem.open(self._url, **options) as file:
-                file.seek(start)
-                data = file.read(end - start)
-        if len(data) != end - start:
-            raise FileChangedError("its remote file has changed size. Try again.")
-        return bytes(data)
-
-
-def _filesystem(url: str, timeout: float) -> Any:
-    return _connect(url.startswith("s3://"), timeout)
-
-
-@functools.cache
-def _connect(s3: bool, timeout: float) -> Any:
-    fsspec = require("fsspec", "remote")
-    if not s3:
-        limits = require("aiohttp", "remote").ClientTimeout(total=timeout)
-        return fsspec.filesystem("http", client_kwargs={"timeout": limits, "trust_env": True})
-    require("s3fs", "remote")
-    config = {"connect_timeout": timeout, "read_timeout": timeout, "retries": {"max_attempts": 0}}
-    # Public buckets need no keys, and refuse nothing to a request that has none.
-    keyless = require("botocore.session", "remote").get_session().get_credentials() is None
-    filesystem = fsspec.filesystem("s3", anon=keyless, config_kwargs=config)
-    filesystem.retries = 1
-    return filesystem
-
-
-def _retry(request: Callable[[], Outcome]) -> Outcome:
-    """Run a request, again if its failure may pass. Errors omit the URL, which may be signed."""
-    for attempt in range(_ATTEMPTS):
-        if attempt:
-            time.sleep(random.uniform(0.1, 0.3) * attempt)
-        # h5py holds its lock while it waits for us. If fsspec's thread collected an h5py object
-        # meanwhile, it would wait for that lock.
-        gc.disable()
+    def _obtain(self, numbers: Iterable[int], need: Need) -> dict[int, bytes | memoryview]:
+        """Fetch the pages that no worker has or is fetching, and wait a little for the others."""
+        wanted = set(numbers)
+        span = min(wanted), max(wanted) + 1
+        here, coming = self._survey(*span)
+        fetched: dict[int, bytes | memoryview] = {}
+        claimed = []
+        if missing := {number for number in wanted - here - coming if not self._load(number)}:
+            present = set.union(*self._survey(0, self._count))
+            further = self._ahead.around(missing, present, need)
+            missing |= {number for number in further - missing if not self._load(number)}
+            claimed = [k for k in sorted(missing) if self._shared.claim(self._base + k)]
+            coming |= missing.difference(claimed)
         try:
-            return request()
-        except FileChangedError:
-            raise
-        except Exception as error:
-            cause = error.__cause__ or error
-            status = _status(cause)
-            if status in (412, 416):
-                raise FileChangedError("its remote file has changed. Try again.") from None
-            if isinstance(error, ValueError) and "range requests" in str(error):
-                raise UnreadableFileError(
-                    "its host ignores Range requests, so it must be downloaded and served locally"
-                ) from None
-            if status in (401, 403, 404, 410) or (
-                cause is error and isinstance(error, FileNotFoundError | PermissionError)
-            ):
-                refusal = UnreadableFileError(
-                    f"its host answers {status or 404}. Check the URL and the credentials."
-                )
-                refusal.errno = errno.EACCES  # it says nothing of the file's content
-                raise refusal from None
+            fetched = self._download(claimed) if claimed else {}
         finally:
-            gc.enable()
-    reason = f"status {status}" if status else type(cause).__name__
-    raise RemoteFileError(f"its host failed {_ATTEMPTS} times ({reason}). Check the network.")
+            self._shared.release(self._base + k for k in claimed if k not in fetched)
+        while wanted & coming:
+            time.sleep(0.002)
+            coming &= self._survey(*span)[1]
+        return fetched
+
+    def _survey(self, lo: int, hi: int) -> tuple[set[int], set[int]]:
+        here, coming = self._shared.between(self._base + lo, self._base + hi)
+        return {name - self._base for name in here}, {name - self._base for name in coming}
+
+    def _download(self, numbers: list[int]) -> dict[int, bytes | memoryview]:
+        runs = list(_runs(numbers))
+        ranges = [(first * PAGE, min(end * PAGE, self.size)) for first, end in runs]
+        pages: dict[int, bytes | memoryview] = {}
+        for run, data in zip(runs, self._host.fetch(self._version.content, ranges), strict=True):
+            for k, number in enumerate(range(*run)):
+                pages[number] = memoryview(data)[k * PAGE : (k + 1) * PAGE]
+                self._shared.put(self._base + number, pages[number])
+        if self._store is not None:
+            for number, page in pages.items():
+                self._store.put("remote", self._key(number), page)
+        return pages
 
 
-def _status(error: BaseException) -> int | None:
-    """The HTTP status in an error from aiohttp or botocore."""
-    reply = getattr(error, "response", None)
-    if isinstance(reply, dict):
-        return reply.get("ResponseMetadata", {}).get("HTTPStatusCode")  # type: ignore[no-any-return]
-    return getattr(error, "status", None)
+def _pages(offset: int, length: int) -> range:
+    return range(offset // PAGE, (offset + length - 1) // PAGE + 1) if length else range(0)
+
+
+def _runs(numbers: list[int]) -> Iterator[tuple[int, int]]:
+    """Ascending pages as the first and the end of each request."""
+    first = end = numbers[0]
+    for number in numbers:
+        if number - end > _LONGEST_GAP or number - first >= _LONGEST_REQUEST:
+            yield first, end
+            first = number
+        end = number + 1
+    yield first, end

@@ -1,21 +1,18 @@
-"""Files over HTTP and S3, on loopback."""
+"""Servers whose files are on a host."""
 
 import os
 import shutil
 import socket
-from types import SimpleNamespace
 
-import boto3
 import cooler
+import h5py
 import numpy as np
 import pytest
-from moto.server import ThreadedMotoServer
 
 import hicserve
 from hicserve import errors
-from hicserve.workers.readers.remote import file as remote
 from tests import coolers
-from tests.nginx import FileHost, free_port
+from tests.nginx import FileHost
 
 
 @pytest.fixture(scope="module")
@@ -38,27 +35,30 @@ def local(path, region):
 def test_a_window_takes_few_requests_and_feeds_the_cache(host, large):
     with hicserve.launch(f"{host.url}/large.cool?signature=x", workers=1) as client:
         client.fetch("large", "chr1:0-2000")
+        assert len(host.take_log()) <= 20
         for start in range(50_000, 490_000, 60_000):
             host.take_log()
             region = ("chr1", start, start + 3000)
             np.testing.assert_array_equal(client.fetch("large", region), local(large, region))
             sizes = host.take_log()
-            assert 1 <= len(sizes) <= 4
+            assert 1 <= len(sizes) <= 6  # of three columns, a node of the index and the chunks
             assert sum(sizes) < 0.05 * large.stat().st_size
         client.fetch("large", region)
         assert host.take_log() == []
 
 
 @pytest.mark.parametrize("fast", [True, False])
-def test_a_changed_etag_is_noticed_at_once(host, large, maps, fast):
-    path = shutil.copy(maps / "a.cool", large.with_name("changing.cool"))
+def test_a_changed_etag_is_noticed_at_once(host, large, fast):
+    path = shutil.copy(large, large.with_name("changing.cool"))
     with hicserve.launch(
         f"{host.url}/changing.cool", workers=1, cache_size=0, fast_reader=fast
     ) as client:
         client.fetch("changing", "chr1:0-100")
-        shutil.copy(maps / "b.cool", path)
+        with h5py.File(path, "r+") as file:
+            file["pixels/count"][-50_000:] += 1
         os.utime(path, (1e9, 1e9))
-        np.testing.assert_array_equal(client.fetch("changing", "chr2"), local(path, "chr2"))
+        end = "chr1:499000-500000"
+        np.testing.assert_array_equal(client.fetch("changing", end), local(path, end))
 
 
 def test_bad_hosts_are_named_and_stop_nothing_else(host, large, tmp_path):
@@ -81,41 +81,3 @@ def test_bad_hosts_are_named_and_stop_nothing_else(host, large, tmp_path):
                 client.info("silent")
             assert "secret" not in str(caught.value)
             assert client.info("good").resolutions == [10]
-
-
-def test_s3(maps, monkeypatch, tmp_path):
-    port = free_port()
-    settings = {
-        "AWS_ENDPOINT_URL": f"http://127.0.0.1:{port}",
-        "AWS_ACCESS_KEY_ID": "dummy",
-        "AWS_SECRET_ACCESS_KEY": "dummy",
-        "AWS_DEFAULT_REGION": "us-east-1",
-        "AWS_EC2_METADATA_DISABLED": "true",
-        "AWS_CONFIG_FILE": str(tmp_path / "none"),
-    }
-    for name, value in settings.items():
-        monkeypatch.setenv(name, value)
-    server = ThreadedMotoServer("127.0.0.1", port, verbose=False)
-    server.start()
-    try:
-        s3 = boto3.client("s3")
-        s3.create_bucket(Bucket="lab")
-        s3.upload_file(str(maps / "a.cool"), "lab", "hic/x.cool")
-        with hicserve.launch(
-            ["s3://lab/hic/x.cool", "s3://lab/gone.cool"], workers=1, cache_size=0
-        ) as client:
-            np.testing.assert_array_equal(
-                client.fetch("x", "chr1:0-2000"), local(maps / "a.cool", "chr1:0-2000")
-            )
-            s3.upload_file(str(maps / "b.cool"), "lab", "hic/x.cool")
-            np.testing.assert_array_equal(client.fetch("x", "chr2"), local(maps / "b.cool", "chr2"))
-            with pytest.raises(errors.UnreadableFileError, match="404"):
-                client.info("gone")
-        # Between two checks of the version, only the pin on each request can notice a change.
-        url, reading = "s3://lab/hic/x.cool", SimpleNamespace(remote_timeout=20)
-        opened = remote.RemoteFile(remote.remote_version(url, 20), reading)
-        s3.upload_file(str(maps / "a.cool"), "lab", "hic/x.cool")
-        with pytest.raises(errors.FileChangedError):
-            opened.read(8)
-    finally:
-        server.stop()

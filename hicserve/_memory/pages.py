@@ -1,0 +1,129 @@
+"""Pages of files that a server's workers keep for each other, without a lock.
+
+A page is copied out and then held to a checksum of its name and its bytes. So a race between
+workers, or the death of one, costs a page and nothing else.
+"""
+
+import contextlib
+import functools
+import hashlib
+import mmap
+import time
+from collections.abc import Callable, Iterable
+from multiprocessing import reduction
+from typing import Any, Self
+
+import deflate
+import numpy as np
+
+from hicserve._memory import memfd
+
+PAGE = 1 << 15
+_SLOTS = 8192
+_TABLE = 4 * 8 * _SLOTS
+_SIZE = _TABLE + _SLOTS * PAGE
+_CLAIMED = -1  # in place of a length
+_CLAIM_LASTS = 2 * 10**9  # nanoseconds
+
+
+def file_number(key: str) -> int:
+    """The name of a file's page 0. Page `n` is named `n` more."""
+    digest = hashlib.blake2b(key.encode(errors="surrogatepass"), digest_size=8).digest()
+    return (int.from_bytes(digest) >> 2) + 1
+
+
+class SharedPages:
+    """The longest unused page makes room. Memory is taken only as pages arrive."""
+
+    def __init__(self, descriptor: int = -1) -> None:
+        """Without a descriptor, the pages are this process's own."""
+        self._descriptor = descriptor
+
+    @classmethod
+    def create(cls) -> Self:
+        """Pages for the processes that are spawned with them, if the system can share them."""
+        with contextlib.suppress(OSError):
+            return cls(memfd.create("hicserve-pages", _SIZE))
+        return cls()
+
+    def __reduce__(self) -> tuple[Callable[..., "SharedPages"], tuple[Any, ...]]:
+        if self._descriptor < 0:
+            return SharedPages, ()
+        return _received, (reduction.DupFd(self._descriptor),)
+
+    def get(self, name: int) -> bytes | None:
+        slot = self._slot(name)
+        if slot is None:
+            return None
+        _, _, length, checksum = self._table[:, slot].tolist()
+        if length == _CLAIMED:
+            return None
+        data = self._memory[_TABLE + slot * PAGE : _TABLE + slot * PAGE + length]
+        if _checksum(name, data) != checksum:
+            return None
+        self._table[1, slot] = time.monotonic_ns()
+        return data
+
+    def put(self, name: int, data: bytes | memoryview) -> None:
+        slot = self._take(name)
+        self._memory[_TABLE + slot * PAGE : _TABLE + slot * PAGE + len(data)] = data
+        self._table[3, slot] = _checksum(name, data)
+        self._table[2, slot] = len(data)
+
+    def claim(self, name: int) -> bool:
+        """Say that a page is on its way, unless it is here or another has just said so."""
+        slot = self._slot(name)
+        if slot is not None:
+            _, used, length = self._table[:3, slot].tolist()
+            if length != _CLAIMED or used > time.monotonic_ns() - _CLAIM_LASTS:
+                return False
+        self._take(name)
+        return True
+
+    def release(self, names: Iterable[int]) -> None:
+        """Give up the claims on those that have not come."""
+        for name in names:
+            slot = self._slot(name)
+            if slot is not None and self._table[2, slot] == _CLAIMED:
+                self._table[:, slot] = 0
+
+    def between(self, lo: int, hi: int) -> tuple[set[int], set[int]]:
+        """Of the names from `lo` to `hi`: those that are here, and those that are on their way."""
+        all_names = self._table[0]
+        here, coming = set(), set()
+        lapsed = time.monotonic_ns() - _CLAIM_LASTS
+        found = self._table[:3, np.flatnonzero((lo <= all_names) & (all_names < hi))]
+        for name, used, length in zip(*found.tolist(), strict=True):
+            if length != _CLAIMED:
+                here.add(name)
+            elif used > lapsed:
+                coming.add(name)
+        return here, coming
+
+    def _slot(self, name: int) -> int | None:
+        matches = self._table[0] == name
+        slot = int(matches.argmax())
+        return slot if matches[slot] else None
+
+    def _take(self, name: int) -> int:
+        slot = self._slot(name)
+        slot = int(self._table[1].argmin()) if slot is None else slot
+        self._table[:3, slot] = name, time.monotonic_ns(), _CLAIMED
+        return slot
+
+    @functools.cached_property
+    def _memory(self) -> mmap.mmap:
+        return mmap.mmap(self._descriptor, _SIZE)
+
+    @functools.cached_property
+    def _table(self) -> "np.ndarray[Any, Any]":
+        """For each slot: a page's name, when it was last used, its length and its checksum."""
+        return np.ndarray((4, _SLOTS), np.int64, self._memory)
+
+
+def _received(descriptor: Any) -> SharedPages:
+    return SharedPages(descriptor.detach())
+
+
+def _checksum(name: int, data: bytes | memoryview) -> int:
+    return name ^ deflate.crc32(data)

@@ -1,0 +1,36 @@
+import os
+
+import numpy as np
+import pytest
+
+from hicserve._memory.lru import Lru
+from hicserve.workers.readers.interface import ReaderSettings
+from hicserve.workers.readers.remote.file import RemoteFile
+from hicserve.workers.readers.remote.host import host_of
+from hicserve.workers.readers.remote.versions import remote_version
+from tests.hosts import Host
+
+DATA, OTHER = (np.random.default_rng(seed).bytes(3_000_001) for seed in (0, 1))
+
+
+def settings(timeout=20, **more):
+    return ReaderSettings(Lru(1 << 20), Lru(1 << 20), True, timeout, **more)
+
+
+def open_url(url, timeout=20, **more):
+    return RemoteFile(remote_version(url, timeout), settings(timeout, **more))
+
+
+def replace(path, data, written=2e9):
+    path.write_bytes(data)
+    os.utime(path, (written, written))
+
+
+@pytest.fixture
+def host(tmp_path):
+    """It has `DATA` as /x.hic."""
+    (tmp_path / "hosted").mkdir()
+    replace(tmp_path / "hosted" / "x.hic", DATA, 1e9)
+    host_of.cache_clear()  # a port may come round again
+    with Host(tmp_path / "hosted") as started:
+        yield started

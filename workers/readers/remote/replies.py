@@ -1,0 +1,113 @@
+"""What a host's reply to a range request says, and whether to believe it."""
+
+import email.utils
+import re
+import time
+import zlib
+from collections.abc import Mapping
+from typing import NamedTuple
+
+_RANGE = re.compile(r"bytes[ =](?:(\d{1,18})-(\d{1,18})|\*)/(\d{1,18})", re.IGNORECASE)
+# What servers make of an ETag when they compress a reply.
+_AROUND_ETAG = re.compile(r'^W/|"|-gzip(?="?$)')
+_REGION = re.compile(rb"<Region>([\w-]+)</Region>")
+_NO_RANGES = "its host ignores Range requests, so it must be downloaded and served locally"
+
+
+class Refusal(Exception):
+    """Asking again in the same way would not help."""
+
+    def __init__(self, reason: str, status: int = 0, region: str | None = None) -> None:
+        super().__init__(reason)
+        self.status = status
+        self.region = region  # where S3 says that the bucket is
+
+
+class Setback(Exception):
+    """A failure that may pass, perhaps after `wait` seconds."""
+
+    def __init__(self, reason: str, wait: float | None = None) -> None:
+        super().__init__(reason)
+        self.wait = wait
+
+
+class Stamp(NamedTuple):
+    """The state of a file that a reply came from."""
+
+    size: int
+    etag: str
+    modified: str
+    just_written: bool  # so recently that another write would leave the same time
+
+    @property
+    def content(self) -> str:
+        """For `FileVersion`. A weak ETag does not vouch for the bytes by itself."""
+        strong = self.etag and not self.etag.startswith("W/")
+        marks = [self.etag] if strong else filter(None, (self.etag, self.modified))
+        return f"{self.size}-" + "\n".join(marks)
+
+    def matches(self, content: str) -> bool:
+        size, _, marks = content.partition("-")
+        own = {"", _AROUND_ETAG.sub("", self.etag), self.modified}
+        same = all(_AROUND_ETAG.sub("", mark) in own for mark in marks.split("\n"))
+        return same and int(size) == self.size
+
+
+def failure(status: int, headers: Mapping[str, str], body: bytes) -> Refusal | Setback:
+    if status in (408, 429) or status >= 500:
+        return Setback(f"status {status}", _asked_wait(headers))
+    named = _REGION.search(body)
+    region = headers.get("x-amz-bucket-region") or (named[1].decode() if named else None)
+    reason = f"its host answers {status}. Check the URL and the credentials, which may have expired"
+    return Refusal(reason, status, region)
+
+
+def announced(status: int, headers: Mapping[str, str], start: int, end: int) -> tuple[Stamp, int]:
+    """The file's state, and how many bytes from `start` the reply has. It may stop before `end`."""
+    if status == 200:
+        # A host may send all of a file that is no longer than the range.
+        stated = headers.get("Content-Length", "")
+        if start or not stated.isdigit() or int(stated) > end or "Content-Encoding" in headers:
+            raise Refusal(_NO_RANGES)
+        size = length = int(stated)
+    else:
+        found = _RANGE.fullmatch(headers.get("Content-Range", "").strip())
+        if status == 416:
+            # Nothing is there, so the file is empty or has shrunk.
+            size, length = min(int(found[3]), start) if found else 0, 0
+        elif found is None or found[1] is None:
+            raise Refusal("its host does not say how large the file is, in Content-Range")
+        else:
+            first, last, size = map(int, found.groups())
+            if first != start or not first <= last < min(end, size):
+                raise Refusal("its host sends other bytes than those asked for")
+            length = last + 1 - first
+    modified = headers.get("Last-Modified", "")
+    just_written = bool(modified) and modified == headers.get("Date")
+    return Stamp(size, headers.get("ETag", ""), modified, just_written), length
+
+
+def unpacked(body: bytes, headers: Mapping[str, str], length: int) -> bytes:
+    """Some hosts compress a range unasked. Others label a stored .gz file as compressed by them."""
+    if headers.get("Content-Encoding", "").lower() in ("gzip", "x-gzip", "deflate"):
+        inflater = zlib.decompressobj(32 + zlib.MAX_WBITS)
+        try:
+            plain = inflater.decompress(body, length + 1)
+        except zlib.error:
+            plain = b""
+        if inflater.eof and not inflater.unused_data and len(plain) == length:
+            return plain
+    if len(body) != length:
+        raise Setback("a reply of the wrong length")
+    return body
+
+
+def _asked_wait(headers: Mapping[str, str]) -> float | None:
+    """Retry-After is seconds or a date, which is by the host's clock."""
+    asked = headers.get("Retry-After", "").strip()
+    if re.fullmatch(r"[0-9]{1,9}(\.[0-9]+)?", asked):
+        return float(asked)
+    then, now = (email.utils.parsedate_tz(text) for text in (asked, headers.get("Date", "")))
+    if then is None:
+        return None
+    return email.utils.mktime_tz(then) - (email.utils.mktime_tz(now) if now else time.time())
