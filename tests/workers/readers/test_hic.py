@@ -9,7 +9,7 @@ import numpy as np
 import pytest
 
 from hicserve._memory.lru import Lru
-from hicserve.errors import UnreadableFileError, WeightError
+from hicserve.errors import LimitError, UnreadableFileError, WeightError
 from hicserve.workers.protocol.files import FileVersion
 from hicserve.workers.readers.hic import blocks, pixels, records
 from hicserve.workers.readers.hic.file import HicFile
@@ -61,10 +61,10 @@ def encode(**options):
     return juicer.encode(SIZES, levels(COUNTS), **{"side": 16, "vectors": VECTORS, **options})
 
 
-def open_hic(data, budget=1 << 24):
+def open_hic(data, budget=1 << 24, location="x.hic"):
     source = data if isinstance(data, Memory) else Memory(data)
     settings = ReaderSettings(Lru(budget), Lru(0), True, 1)
-    return HicFile(source, FileVersion("x.hic", "1:1", "1", 0), settings)
+    return HicFile(source, FileVersion(location, "1:1", "1", 0), settings)
 
 
 def read_rows(level, rect):
@@ -173,7 +173,7 @@ def test_positions_past_16_and_31_bits():
     level = open_hic(juicer.encode(sizes, {1: (x, y, [1, 2, 3])}, side=100_000)).pixels("1")
     for count, (i, j) in enumerate(zip(x.tolist(), y.tolist(), strict=True), 1):
         assert read_rows(level, (i - 1, i + 1, j - 1, j + 1)).tolist() == [[0, 0], [0, count]]
-    with pytest.raises(UnreadableFileError, match="only its first 2,147,483,647 bins"):
+    with pytest.raises(LimitError, match="only its first 2,147,483,647 bins"):
         read_rows(level, (0, 1, 2**31, 2**31 + 1))
 
 
@@ -201,8 +201,11 @@ def test_neighbouring_reads_share_a_block(inflated):
     assert len(inflated) == 1
 
 
-@pytest.mark.parametrize(("version", "most"), [(8, 20), (9, 7)])
-def test_the_first_window_takes_few_reads_of_a_small_part(version, most, monkeypatch):
+@pytest.mark.parametrize(
+    ("version", "location", "reads", "fetched"),
+    [(8, "https://x", 14, 5 << 20), (8, "x", 40, 2 << 20), (9, "https://x", 7, 1 << 19)],
+)
+def test_the_first_window_reads_little(version, location, reads, fetched, monkeypatch):
     sizes, rng = {"a": 20_000, "b": 300}, np.random.default_rng(0)
     x = np.arange(0, 19_000, 7)
     names = ["KR", "VC", "VC_SQRT", "SCALE", "GW_KR", "INTER_KR"]
@@ -219,14 +222,14 @@ def test_the_first_window_takes_few_reads_of_a_small_part(version, most, monkeyp
     calls, read_ranges = [], blocks.read_ranges
     for module in (blocks, pixels):
         monkeypatch.setattr(module, "read_ranges", lambda *a: calls.append(a) or read_ranges(*a))
-    file = open_hic(source)
+    file = open_hic(source, location=location)
     file.describe("/")
     level = file.pixels("1")
     assert read_rows(level, (500, 750, 500, 750)).any()
     level.weights("KR", 0, 20_300)
     assert len(calls) == 2
-    assert len(source.reads) <= most
-    assert sum(length for _, length in source.reads) < (1 << 19 if version == 9 else 1 << 22)
+    assert len(source.reads) <= reads
+    assert sum(length for _, length in source.reads) < fetched
 
 
 def test_a_huge_block_is_read_in_little_memory():
@@ -289,6 +292,7 @@ REFUSALS = {
     "short stream": (lambda: encode(pack=lambda b: zlib.compress(b)[:-4]), "block at byte"),
     "short block": (lambda: altered_blocks(lambda b: b[:-1]), "block at byte"),
     "few records": (lambda: altered_blocks(lambda b: ints(1) + b[4:]), "block at byte"),
+    "few rows": (lambda: altered_blocks(lambda b: b[:16] + b"\1\0" + b[18:]), "block at byte"),
     "layout": (lambda: altered_blocks(lambda b: b[:15] + b"\3" + b[16:]), "block at byte"),
     "short vector": (
         lambda: replaced(struct.pack("<qf", 152, KR[0]), struct.pack("<qf", 150, KR[0])),
@@ -308,6 +312,12 @@ def test_a_refusal_names_its_cause(case):
     make, cause = REFUSALS[case]
     with pytest.raises(UnreadableFileError, match=cause):
         use(make())
+
+
+def test_a_block_may_count_records_that_it_leaves_out():
+    np.testing.assert_array_equal(
+        whole(open_hic(altered_blocks(lambda block: ints(999) + block[4:]))), COUNTS[10]
+    )
 
 
 def test_the_source_is_closed_also_when_the_file_is_refused():

@@ -6,21 +6,25 @@ from typing import Any
 from hicserve.errors import UnreadableFileError
 from hicserve.workers.readers.byte_source import ByteSource, check_range
 
-_FIRST_READ = 1 << 16
-_LONGEST_READ = 1 << 23
-# A read stays below this share of the file, so that skipping through it fetches little.
-_SHARE = 64
+SHORT_READ = 1 << 16
 _LONGEST_NAME = 1 << 12
 
 
 class Cursor:
     """A position in one part of a file. Each read is twice as long as the one before."""
 
-    def __init__(self, source: ByteSource, part: str, at: int, ahead: int = _FIRST_READ) -> None:
+    def __init__(
+        self,
+        source: ByteSource,
+        part: str,
+        at: int,
+        first: int = SHORT_READ,
+        longest: int = 1 << 20,
+    ) -> None:
         self._source = source
         self._part = part
-        self._longest = min(max(source.size // _SHARE, _FIRST_READ), _LONGEST_READ)
-        self._ahead = min(max(ahead, 1), self._longest)
+        self._longest = longest
+        self._ahead = min(max(first, 1), longest)
         self._data: bytes | bytearray = b""
         self._start = self._at = 0
         self.skip(at)

@@ -19,7 +19,7 @@ class HicFile:
         self._source = source
         self._blocks = Blocks(source, version.key, settings.chunks)
         try:
-            self._indexes = Indexes(source, version.key, settings.pages)
+            self._indexes = Indexes(source, version, settings.pages)
         except BaseException:
             source.close()
             raise

@@ -9,10 +9,11 @@ import numpy as np
 
 from hicserve._arrays import Ints
 from hicserve.workers.readers.byte_source import ByteSource, check_range
-from hicserve.workers.readers.hic.cursor import Cursor
+from hicserve.workers.readers.hic.cursor import SHORT_READ, Cursor
 from hicserve.workers.readers.hic.header import Header
 
 _PAIR = re.compile(r"([0-9]{1,9})_([0-9]{1,9})")
+_LONGEST_REMOTE_READ, _REMOTE_SHARE = 1 << 23, 64  # bytes, and one part in so many of the file
 
 
 class Vectors(NamedTuple):
@@ -42,8 +43,14 @@ def read_pairs(source: ByteSource, header: Header) -> Ints:
     return table
 
 
-def read_vectors(source: ByteSource, header: Header) -> Vectors:
-    cursor = Cursor(source, "index of normalisations", header.vector_index_at or header.footer_at)
+def read_vectors(source: ByteSource, header: Header, remote: bool) -> Vectors:
+    """Unless the header says where their index is, it is found behind dozens of expected vectors.
+
+    On a host, it is quicker to fetch those in a few long reads than to skip each.
+    """
+    longest = min(source.size // _REMOTE_SHARE, _LONGEST_REMOTE_READ) if remote else 0
+    at = header.vector_index_at or header.footer_at
+    cursor = Cursor(source, "index of normalisations", at, longest=max(longest, SHORT_READ))
     if not header.vector_index_at:
         for _ in _pairs(cursor, header):
             pass

@@ -18,7 +18,6 @@ from hicserve.workers.readers.hic.footer import read_unit
 _ENTRY = np.dtype([("number", "<i4"), ("offset", "<i8"), ("size", "<i4")])
 _ENTRIES_AT_ONCE = 1 << 16
 _MOST_LEVELS = 1 << 13
-_FIRST_READS = 1 << 9, 1 << 20  # the shortest and the longest
 
 
 def read_index(
@@ -30,8 +29,7 @@ def read_index(
     and a size, and `n_bins` is that of the first chromosome.
     """
     offset, size = record
-    ahead = min(max(size, _FIRST_READS[0]), _FIRST_READS[1])
-    cursor = Cursor(source, "index of blocks", offset, ahead)
+    cursor = Cursor(source, "index of blocks", offset, size)
     if cursor.numbers("ii") != ids:
         raise cursor.damaged()
     for _ in range(cursor.count(most=_MOST_LEVELS)):

@@ -4,6 +4,7 @@ from collections.abc import Callable, Hashable
 
 from hicserve._arrays import Array, Ints
 from hicserve._memory.lru import Lru
+from hicserve.workers.protocol.files import FileVersion, is_remote
 from hicserve.workers.readers.byte_source import ByteSource
 from hicserve.workers.readers.hic.footer import pair_key, read_pairs, read_vectors
 from hicserve.workers.readers.hic.grid import Grid, RotatedGrid, read_index
@@ -15,10 +16,13 @@ _OVERHEAD = 400  # the Python objects around a kept table, in bytes
 class Indexes:
     """Chromosomes are numbered from 0, without the overview."""
 
-    def __init__(self, source: ByteSource, name: str, pages: Lru[Hashable, Array]) -> None:
+    def __init__(
+        self, source: ByteSource, version: FileVersion, pages: Lru[Hashable, Array]
+    ) -> None:
         self.header = read_header(source)
         self._source = source
-        self._name = name
+        self._name = version.key
+        self._remote = is_remote(version.location)
         self._pages = pages
         self._numbers: dict[tuple[int, str], int] | None = None
 
@@ -63,7 +67,7 @@ class Indexes:
         return self._numbers or {}
 
     def _read_vectors(self) -> Ints:
-        self._numbers, table = read_vectors(self._source, self.header)
+        self._numbers, table = read_vectors(self._source, self.header, self._remote)
         return table
 
     def _kept(self, key: Hashable, read: Callable[[], Ints]) -> Ints:

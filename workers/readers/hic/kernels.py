@@ -67,6 +67,8 @@ def read_rows(data: Array, state: Ints, rect: Rect, found: Array) -> int:
         state[IN_ROW] -= count
         if state[IN_ROW] and not count:
             break
+    if state[ROWS] == 0 and state[IN_ROW] == 0 and at == len(data):
+        state[LEFT] = 0  # Juicer leaves negative scores out, but counts them
     state[KEPT] = kept
     return at
 

@@ -7,7 +7,7 @@ import numpy as np
 
 from hicserve._arrays import Floats
 from hicserve._genome.bins import Bins
-from hicserve.errors import UnreadableFileError, WeightError
+from hicserve.errors import LimitError, UnreadableFileError, WeightError
 from hicserve.workers import progress
 from hicserve.workers.protocol.windows import Rect
 from hicserve.workers.readers.byte_source import ByteSource, read_ranges
@@ -35,8 +35,9 @@ class HicPixels:
         for first, second, part in self._pairs(rect):
             origin = offsets[first], offsets[second]
             if origin[1] + part[3] > _MOST_BINS:
-                raise UnreadableFileError(
-                    f"at {self._resolution:,} bp, only its first {_MOST_BINS:,} bins can be read"
+                raise LimitError(
+                    f"at {self._resolution:,} bp, only its first {_MOST_BINS:,} bins can be read. "
+                    "Choose a coarser resolution."
                 )
             n_bins = offsets[first + 1] - offsets[first]
             grid = self._indexes.grid(first, second, self._resolution, n_bins)
