@@ -6,6 +6,7 @@ from typing import Any, Self
 
 from hicserve._client.tensors import load_torch, to_tensor
 from hicserve._genome.regions import Region, RegionPair
+from hicserve.errors import TransformError
 
 
 @dataclass
@@ -18,6 +19,8 @@ class Batch:
         A tensor (or ndarray) of shape (B, samples, H, W). With ``mix``, (B, 1, H, W).
     regions
         The coordinates and strand really used: after jitter and flips, and on bin edges.
+    extents
+        The coordinates of `matrices`: `regions`, less what the transform cropped.
     indices
         Where each came from in the loader's regions, or with ``mix``, in its sample's.
     inputs
@@ -40,6 +43,14 @@ class Batch:
     inputs: dict[str, Any] = field(default_factory=dict)
     samples: list[str] = field(default_factory=list)
     metadata: list[dict[str, str]] = field(default_factory=list)
+    # None if they are the regions, or else the reason, if they cannot be known.
+    _extents: list[Region | RegionPair] | str | None = field(default=None, repr=False)
+
+    @property
+    def extents(self) -> list[Region | RegionPair]:
+        if isinstance(self._extents, str):
+            raise TransformError(self._extents)
+        return self._extents or self.regions
 
     def to(self, *args: Any, **kwargs: Any) -> Self:
         """A batch whose tensors are moved or converted, as by ``torch.Tensor.to``.

@@ -28,6 +28,7 @@ from hicserve._genome.units import parse_bp
 from hicserve._messages import quote
 from hicserve._training.augmentation import Flip, allowed_shifts, flipped
 from hicserve._training.batch import Batch
+from hicserve._training.extents import extents, geometry_of
 from hicserve._training.mixture import Mixture
 from hicserve._training.random_numbers import Purpose, draw
 from hicserve._training.samplers import RandomWindows, Sampler
@@ -81,6 +82,10 @@ class Examples:
             )
         self.mixed = weights is not None or bool(mix)
         self._regions = _by_sample(regions, self.samples, self.mixed)
+        if any(isinstance(r, Sampler) and r._allowed.cover for r in self._distinct_regions):
+            if options.get("edge", "pad") != "pad":
+                raise InvalidRequestError("Tiles with cover=True need edge='pad'. Leave edge out.")
+            self.options["edge"] = "pad"
         self._mixture = None
         if self.mixed:
             if len(set(self.samples)) < len(self.samples):
@@ -170,6 +175,10 @@ class Examples:
         regions = list(map(_as_used, queries, manifest["windows"]))
         metadata = [manifest.get("metadata", {}).get(sample, {}) for sample in samples]
         batch = Batch(matrices, regions, list(indices), inputs, list(samples), metadata)
+        if self._geometry:
+            readings = manifest["samples"]
+            sizes = [readings[sample]["resolution"] for sample in own]
+            batch._extents = extents(regions, sizes, self._geometry)
         if not isinstance(options.get("balance"), list):
             return batch, manifest["warnings"]
         # The samples that differ need not meet in one batch.
@@ -193,6 +202,10 @@ class Examples:
         except InvalidRequestError:  # any other fault is for the batch that has it
             return options
         return options | {"resolution": sizes.pop()}
+
+    @functools.cached_property
+    def _geometry(self) -> list[dict[str, Any]]:
+        return geometry_of(self.options.get("transform", ()))
 
     @property
     def _distinct_regions(self) -> list[_Listed]:

@@ -35,6 +35,7 @@ from hicserve._wire.options import OptionArguments
 from hicserve.errors import InvalidRequestError, StateError
 
 _STATE_VERSION = 1
+_UNSAID = ("even", True)  # earlier states lack it
 _ABOUT_DIGEST = (
     "The digest `regions` stands for the regions and, with mix, for the samples, their order and "
     "their weights. "
@@ -56,6 +57,9 @@ class Loader:
         By default, those of ``torch.distributed`` when a pass begins. Ranks get disjoint shares
         and equally many batches, of which the last two may be smaller. Only with
         ``batch_size=1`` or `drop_last` is a remainder left out.
+    even
+        False lets the ranks' numbers of batches differ, even down to none, so that every region
+        is seen once. It is for loops in which ranks do not wait for each other at each batch.
     jitter
         Shift each window by whole bins, up to this many base pairs either way.
     flip
@@ -102,6 +106,7 @@ class Loader:
         world_size: int | None = None,
         *,
         drop_last: bool = False,
+        even: bool = True,
         jitter: int | str = 0,
         flip: Flip = False,
         inputs: Inputs | None = None,
@@ -125,6 +130,7 @@ class Loader:
             self._examples.seed,
             bool(drop_last),
             *self._ranks.find(),
+            bool(even),
         )
         if prefetch < 1:
             raise InvalidRequestError("prefetch must be 1 or more.")
@@ -152,13 +158,15 @@ class Loader:
         self._pass: weakref.ref[Pass[Batch]] | None = None
 
     def __len__(self) -> int:
-        """The number of batches in a whole epoch, on each rank."""
+        """The number of batches in a whole epoch, on this rank."""
         return len(self._share())
 
     @property
     def epoch(self) -> int:
         """The epoch that the next batch belongs to."""
-        return self._epoch + (self._consumed == len(self) and not self._epoch_was_set)
+        # A restored position may be that of the rank with the most batches.
+        end = self._share().longest if self._resuming else len(self)
+        return self._epoch + (0 < self._consumed == end and not self._epoch_was_set)
 
     def set_epoch(self, epoch: int) -> None:
         """Make the next pass this epoch. A position just restored within it is kept.
@@ -185,9 +193,12 @@ class Loader:
         self._epoch_was_set = True
 
     def state_dict(self) -> dict[str, Any]:
-        """The position after the last batch consumed, as JSON-able data. All ranks' are equal."""
+        """The position after the last batch consumed, as JSON-able data.
+
+        All ranks' are equal. With ``even=False``, rank 0's is the one that restores them all.
+        """
         position = {"version": _STATE_VERSION, "epoch": self._epoch, "batch": self._consumed}
-        return position | self._identity()
+        return position | dict(pair for pair in self._identity().items() if pair != _UNSAID)
 
     def load_state_dict(self, state: Mapping[str, Any]) -> None:
         """Make the next pass continue from a saved position. Nothing before it is fetched."""
@@ -197,6 +208,7 @@ class Loader:
                 f"This is no loader state of version {_STATE_VERSION} (it has {version!r}). "
                 "Pass what state_dict() gave, or upgrade hicserve."
             )
+        state = dict([_UNSAID]) | dict(state)
         differences = [
             f"{name} is {state.get(name)!r} in the state but {value!r} here"
             for name, value in self._identity().items()
@@ -210,7 +222,8 @@ class Loader:
                 "epoch afresh with set_epoch."
             )
         epoch, batch = state.get("epoch"), state.get("batch")
-        if not (isinstance(epoch, int) and isinstance(batch, int) and 0 <= batch <= len(self)):
+        longest = self._share().longest
+        if not (isinstance(epoch, int) and isinstance(batch, int) and 0 <= batch <= longest):
             raise StateError(
                 f"The state's position, batch {batch!r} of epoch {epoch!r}, is damaged."
             )
@@ -308,6 +321,7 @@ class Loader:
             "shuffle": schedule.shuffle,
             "batch_size": schedule.batch_size,
             "drop_last": schedule.drop_last,
+            "even": schedule.even,
             "world_size": schedule.world_size,
             "jitter": examples.jitter,
             "flip": examples.flip,

@@ -1,4 +1,4 @@
-"""Sequences of windows over a genome. Windows start on bin edges and stay on their chromosome."""
+"""Sequences of windows over a genome. Windows start on bin edges."""
 
 import hashlib
 import operator
@@ -12,7 +12,7 @@ from hicserve._genome.regions import Region, RegionPair
 from hicserve._genome.units import parse_bp
 from hicserve._pickles import renamed
 from hicserve._training.random_numbers import Purpose, draw
-from hicserve._training.window_starts import Filters, WindowStarts
+from hicserve._training.window_starts import Cover, Filters, WindowStarts, positive
 from hicserve.errors import InvalidRequestError
 
 Item = TypeVar("Item", Region, RegionPair)
@@ -28,6 +28,7 @@ class Sampler(Sequence[Item]):
         self._length = length
         sizes = list(allowed.chromosomes.sizes.items())
         described = [type(self).__name__, sizes, allowed.size, allowed.resolution, length, *facts]
+        described += allowed.cover or ()
         self._digest = hashlib.sha256(
             repr(described).encode() + allowed.runs.astype("<i8").tobytes()
         ).hexdigest()
@@ -136,10 +137,21 @@ class TiledWindows(Sampler[Region]):
 
     The other arguments are those of `RandomWindows`.
 
+    Parameters
+    ----------
+    cover
+        Go on until a window reaches the chromosome's end, which it may pass. A loader then pads
+        with NaN. Otherwise, what follows the last whole window is left out.
+    margin
+        With `cover`, the base pairs that a transform or a model crops from each side. What is
+        left of the windows then covers the chromosome, and is the default `stride`.
+
     Examples
     --------
     >>> [str(tile) for tile in hicserve.TiledWindows({"chr1": 500}, 300, 100, stride=200)]
     ['chr1:0-300', 'chr1:200-500']
+    >>> [str(tile) for tile in hicserve.TiledWindows({"chr1": 500}, 300, 100, cover=True)]
+    ['chr1:0-300', 'chr1:300-600']
     """
 
     def __init__(
@@ -148,10 +160,13 @@ class TiledWindows(Sampler[Region]):
         size: int | str,
         resolution: int | str,
         stride: int | str | None = None,
+        *,
+        cover: bool = False,
+        margin: int | str = 0,
         **filters: Unpack[Filters],
     ) -> None:
-        allowed = WindowStarts(chromsizes, size, resolution, **filters)
-        step = allowed.in_bins("stride", size if stride is None else stride)
+        step, covering = _spacing(size, resolution, stride, cover, margin)
+        allowed = WindowStarts(chromsizes, size, resolution, covering, **filters)
         self._tiles = _tile(allowed, step)
         super().__init__(allowed, len(self._tiles), step)
 
@@ -163,7 +178,8 @@ class BandTiles(Sampler[RegionPair]):
     """Square tiles on and above the diagonal, as (rows, columns).
 
     A tile's columns start from `min_distance` to `max_distance` base pairs after its rows. The
-    other arguments are those of `TiledWindows`, and the filters apply to both sides.
+    other arguments are those of `TiledWindows`, and the filters apply to both sides. With `cover`,
+    tiles are added until they hold every pixel at those distances.
 
     Examples
     --------
@@ -181,13 +197,20 @@ class BandTiles(Sampler[RegionPair]):
         stride: int | str | None = None,
         *,
         min_distance: int | str = 0,
+        cover: bool = False,
+        margin: int | str = 0,
         **filters: Unpack[Filters],
     ) -> None:
-        allowed = WindowStarts(chromsizes, size, resolution, **filters)
-        step = allowed.in_bins("stride", size if stride is None else stride)
+        step, covering = _spacing(size, resolution, stride, cover, margin)
+        allowed = WindowStarts(chromsizes, size, resolution, covering, **filters)
         nearest, farthest = _in_bins(allowed, min_distance, max_distance)
+        if covering is not None:
+            # A tile also holds pixels that are nearer and farther than its corner.
+            overlap = covering.middle - step
+            nearest = max(0, (nearest - overlap) // step * step)
+            farthest = max(farthest, -((overlap - farthest) // step) * step)
         self._tiles = _tile(allowed, step)
-        places = self._tiles[:, 0] << 40 | self._tiles[:, 1]
+        places = (self._tiles[:, 0] << 40) + self._tiles[:, 1]
         self._first_columns = places.searchsorted(places + nearest)
         counts = places.searchsorted(places + farthest, side="right") - self._first_columns
         self._starts = np.concatenate(([0], np.cumsum(counts.clip(0))))
@@ -204,10 +227,36 @@ def _in_bins(allowed: WindowStarts, nearest: int | str, farthest: int | str) -> 
     return -(-max(0, parse_bp(nearest)) // allowed.resolution), most // allowed.resolution
 
 
+def _spacing(
+    size: int | str, resolution: int | str, stride: int | str | None, cover: bool, margin: int | str
+) -> tuple[int, Cover | None]:
+    """The stride in bins, and how tiles cover a chromosome, if they do."""
+    size, resolution = positive(size, resolution)
+    margin = parse_bp(margin)
+    if margin and not cover:
+        raise InvalidRequestError("margin needs cover=True.")
+    if margin % resolution or not 0 <= 2 * margin < size:
+        raise InvalidRequestError(
+            f"margin must be a multiple of {resolution:,} bp, and under half of size."
+        )
+    step, rest = divmod(size - 2 * margin if stride is None else parse_bp(stride), resolution)
+    if step < 1 or rest:
+        raise InvalidRequestError(f"stride must be a multiple of {resolution:,} bp.")
+    if not cover:
+        return step, None
+    middle = -(-(size - 2 * margin) // resolution)
+    if step > middle:
+        raise InvalidRequestError(
+            f"A stride of {step * resolution:,} bp leaves gaps. With cover=True, give at most "
+            f"{middle * resolution:,}."
+        )
+    return step, Cover(step, margin // resolution, middle)
+
+
 def _tile(allowed: WindowStarts, step: int) -> NDArray[np.int64]:
-    """The chromosome and first bin of the allowed windows that start on a multiple of `step`."""
-    tiles = []
+    """The chromosome and first bin of every `step`-th window, as far as it is allowed."""
+    tiles, origin = [], -allowed.cover.margin if allowed.cover else 0
     for chrom, first, end in allowed.runs:
-        starts = np.arange(first + -first % step, end, step, dtype=np.int64)
+        starts = np.arange(first + (origin - first) % step, end, step, dtype=np.int64)
         tiles.append(np.column_stack((np.full_like(starts, chrom), starts)))
     return np.concatenate(tiles)

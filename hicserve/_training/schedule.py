@@ -8,7 +8,7 @@ from hicserve.errors import InvalidRequestError
 
 @dataclass(frozen=True)
 class Schedule:
-    """Ranks take turns along an epoch's order, and all get the same number of batches."""
+    """Ranks take turns along an epoch's order, and if `even`, get equally many batches."""
 
     regions: int
     batch_size: int
@@ -17,18 +17,29 @@ class Schedule:
     drop_last: bool
     rank: int
     world_size: int
+    even: bool = True
 
     def __post_init__(self) -> None:
         if self.batch_size < 1 or not 0 <= self.rank < self.world_size:
             raise InvalidRequestError("batch_size must be positive, and 0 <= rank < world_size.")
-        if not len(self):
+        if not self.longest:
             raise InvalidRequestError(
                 f"{self.regions} regions do not make a batch for each of {self.world_size} ranks. "
                 "Give more regions, a smaller batch_size, or drop_last=False."
             )
 
+    @property
+    def longest(self) -> int:
+        """The most batches that any rank gets."""
+        return self._batches(0)
+
     def __len__(self) -> int:
+        return self._batches(self.rank)
+
+    def _batches(self, rank: int) -> int:
         smallest, largest = self.regions // self.world_size, -(-self.regions // self.world_size)
+        if not self.even:
+            smallest = largest = len(range(rank, self.regions, self.world_size))
         if self.drop_last:
             return smallest // self.batch_size
         return min(smallest, -(-largest // self.batch_size))

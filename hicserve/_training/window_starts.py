@@ -1,7 +1,7 @@
 """Where on a genome a window may start."""
 
 from collections.abc import Iterable, Mapping
-from typing import Any, TypedDict
+from typing import Any, NamedTuple, TypedDict
 
 import numpy as np
 from numpy.typing import NDArray
@@ -23,14 +23,34 @@ class Filters(TypedDict, total=False):
     max_masked: float | None
 
 
+class Cover(NamedTuple):
+    """Tiles whose middles reach every bin of a chromosome. All lengths are in bins."""
+
+    stride: int
+    margin: int
+    middle: int
+
+    def starts(self, bins: int) -> range:
+        """From the first tile's first bin to the last tile's."""
+        further = max(0, -((self.middle - bins) // self.stride))
+        return range(-self.margin, further * self.stride - self.margin + 1)
+
+
 class WindowStarts:
-    """The allowed first bins, as runs: `runs[k]` is (chromosome, first bin, end bin)."""
+    """The allowed first bins, as runs: `runs[k]` is (chromosome, first bin, end bin).
+
+    Without a `cover`, windows stay on their chromosome.
+    """
+
+    cover: Cover | None = None
 
     def __init__(
         self,
         chromsizes: Mapping[str, int],
         size: int | str,
         resolution: int | str,
+        cover: Cover | None = None,
+        /,
         *,
         chroms: Iterable[str] | None = None,
         exclude_chroms: Iterable[str] | None = None,
@@ -39,9 +59,9 @@ class WindowStarts:
         max_masked: float | None = None,
     ) -> None:
         self.chromosomes = Chromosomes(chromsizes)
-        self.size, self.resolution = parse_bp(size), parse_bp(resolution)
-        if self.size < 1 or self.resolution < 1:
-            raise InvalidRequestError("size and resolution must be positive.")
+        self.size, self.resolution = positive(size, resolution)
+        if cover is not None:
+            self.cover = cover
         if (masked is None) != (max_masked is None) or not 0 <= (max_masked or 0) <= 1:
             raise InvalidRequestError(
                 "Give max_masked, a fraction, together with masked=client.masked_regions(...)."
@@ -52,11 +72,11 @@ class WindowStarts:
         banned, unusable = self._intervals(blacklist), self._intervals(masked)
         runs = [np.empty((0, 3), np.int64)]
         for chrom in sorted(wanted):
-            allowed = self._covered(chrom, banned.get(chrom, [])) == 0
+            allowed = self._touched(chrom, banned.get(chrom, [])) == 0
             if max_masked is not None:
-                allowed &= self._covered(chrom, unusable.get(chrom, [])) <= max_masked
+                allowed &= self._touched(chrom, unusable.get(chrom, [])) <= max_masked
             edges = np.flatnonzero(np.diff(allowed, prepend=False, append=False)).reshape(-1, 2)
-            runs.append(np.insert(edges, 0, chrom, axis=1))
+            runs.append(np.insert(edges + self._starts(chrom).start, 0, chrom, axis=1))
         self.runs: NDArray[np.int64] = np.concatenate(runs)
         if not len(self.runs):
             raise InvalidRequestError(
@@ -71,12 +91,6 @@ class WindowStarts:
         chroms, firsts, ends = self.runs.T
         chrom, first = self.chromosomes.index(region.chrom), region.start // self.resolution
         return bool(np.any((chroms == chrom) & (firsts <= first) & (first < ends)))
-
-    def in_bins(self, name: str, length: int | str) -> int:
-        count, rest = divmod(parse_bp(length), self.resolution)
-        if count < 1 or rest:
-            raise InvalidRequestError(f"{name} must be a multiple of {self.resolution:,} bp.")
-        return count
 
     def _indices(self, names: Iterable[str]) -> list[int]:
         # A misspelt held-out chromosome must not end up in the training set.
@@ -101,12 +115,31 @@ class WindowStarts:
             )
         return found
 
-    def _covered(self, chrom: int, regions: list[Region]) -> NDArray[np.float64]:
-        """For each window that fits, the fraction of its bins that touch any of `regions`."""
+    def _starts(self, chrom: int) -> range:
+        """The first bins of the windows that no filter has been applied to."""
         length, step = self.chromosomes.lengths[chrom], self.resolution
-        width, starts = -(-self.size // step), max(0, (length - self.size) // step + 1)
-        touched = np.zeros(starts + width, bool)
+        if self.cover is None:
+            return range((length - self.size) // step + 1)
+        return self.cover.starts(-(-length // step))
+
+    def _touched(self, chrom: int, regions: list[Region]) -> NDArray[np.float64]:
+        """For each of `_starts`, the fraction of its bins that touch any of `regions`.
+
+        Padding is no bin.
+        """
+        step, starts = self.resolution, self._starts(chrom)
+        width, bins = -(-self.size // step), -(-self.chromosomes.lengths[chrom] // step)
+        touched = np.zeros(1 + bins, bool)
         for region in regions:
             touched[1 + max(0, region.start // step) : 1 + max(0, -(-region.end // step))] = True
-        before = np.cumsum(touched)
-        return np.asarray((before[width:] - before[:starts]) / width)
+        before, firsts = np.cumsum(touched), np.arange(starts.start, starts.stop)
+        lo, hi = firsts.clip(0, bins), (firsts + width).clip(0, bins)
+        return np.asarray((before[hi] - before[lo]) / np.maximum(hi - lo, 1))
+
+
+def positive(size: int | str, resolution: int | str) -> tuple[int, int]:
+    """Both, in base pairs."""
+    lengths = parse_bp(size), parse_bp(resolution)
+    if min(lengths) < 1:
+        raise InvalidRequestError("size and resolution must be positive.")
+    return lengths
