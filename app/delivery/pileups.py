@@ -11,7 +11,6 @@ from hicserve.app.delivery.stream_buffers import StreamBuffers
 from hicserve.app.dispatch.pool import Pool
 from hicserve.app.planning.plan import MatrixOutput
 from hicserve.errors import InvalidRequestError
-from hicserve.transforms import ObservedOverExpected, Step
 from hicserve.workers.protocol.jobs import PileUp
 from hicserve.workers.protocol.views import View
 from hicserve.workers.protocol.windows import Windows
@@ -28,7 +27,7 @@ async def pile_up(pool: Pool, buffers: StreamBuffers, output: MatrixOutput) -> l
     (view,) = output.views
     groups = _group(output.windows, view.symmetric)
     height, *rest = output.item_shape
-    divisible = all(map(_works_on_strips, output.steps))
+    divisible = all(step._is_local() for step in output.steps)
     rows = min(height, max(1, _CELLS_A_STRIP // math.prod(rest))) if divisible else height
     # A job answers with a float64 sum and a count of at most 16 bits for each cell.
     answer = 10 * rows * math.prod(rest)
@@ -62,10 +61,6 @@ def _means(total: Floats, seen: Array, dtype: str) -> Iterator[bytes]:
         if np.isinf(mean).any():
             raise InvalidRequestError(f"The mean is too large for {dtype}. Use float64.")
         yield mean.tobytes()
-
-
-def _works_on_strips(step: Step) -> bool:
-    return isinstance(step, ObservedOverExpected) and step.pseudocount != "min"
 
 
 def _strips(windows: Windows, first: int, height: int) -> Windows:

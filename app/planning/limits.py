@@ -7,7 +7,7 @@ from hicserve._genome.units import format_bytes
 from hicserve.app.planning.plan import Output
 from hicserve.app.planning.windows import Label
 from hicserve.errors import InvalidRequestError, LimitError, ShapeError
-from hicserve.transforms import Step
+from hicserve.transforms import Band, Step, Stripes
 from hicserve.transforms._chain import Outcome, outcome
 from hicserve.workers.protocol.windows import Windows
 
@@ -68,7 +68,7 @@ def common_shape(
             if fault := _excess(limits, steps, result):
                 raise LimitError(
                     f"{label(kinds.index(kind))} {fault}. Ask for a smaller region or a coarser "
-                    "resolution."
+                    f"resolution.{_about_bands(steps)}"
                 )
             shape = result.shape
         first = first or shape
@@ -78,6 +78,15 @@ def common_shape(
                 "Set bins= for a fixed shape, or align the regions to the bins."
             )
     return first
+
+
+def _about_bands(steps: Sequence[Step]) -> str:
+    """Which step, if any, keeps a band from being read alone."""
+    ends = [k for k, step in enumerate(steps) if isinstance(step, Band | Stripes)]
+    for step in steps[: min(ends, default=0)]:
+        if not step._is_local():
+            return f" Without {step.step} before it, only the {steps[ends[0]].step} would be read."
+    return ""
 
 
 def _excess(limits: Limits, steps: Sequence[Step], result: Outcome) -> str | None:

@@ -21,14 +21,14 @@ from hicserve.errors import (
     UnknownChromosomeError,
 )
 from hicserve.transforms import ObservedOverExpected, Step, Thin
-from hicserve.workers.protocol.windows import Windows
+from hicserve.workers.protocol.windows import BLANK, Windows
 
 _FARTHEST = 2**50  # bins; beyond any limit, and within int64
 _MOST_NAMED = 5
 
 
 def plan_pileup(request: PileupRequest, source: Source, limits: Limits) -> Plan:
-    """The plan's output has the shape of one window, and the rows of all that are averaged."""
+    """A mean's output has the shape of one window, and the rows of all that are averaged."""
     bins, total = source.bins, len(request.features)
     kept = np.arange(total)
     warnings = []
@@ -93,10 +93,20 @@ def plan_pileup(request: PileupRequest, source: Source, limits: Limits) -> Plan:
             )
         steps.insert(1 if steps and isinstance(steps[0], Thin) else 0, ObservedOverExpected())
     shape = common_shape(limits, windows, steps, True, label)
-    only = np.zeros(len(windows), np.int64)
-    output = MatrixOutput(MATRICES, (), shape, request.dtype, (source,), only, windows, steps)
+    if request.stack:
+        windows = _with_blanks(windows, kept, total)
+    leading, only = (total,) * request.stack, np.zeros(len(windows), np.int64)
+    output = MatrixOutput(MATRICES, leading, shape, request.dtype, (source,), only, windows, steps)
     check_size(limits, [output])
     return Plan(output, {request.sample: source.reading}, [], warnings)
+
+
+def _with_blanks(windows: Windows, kept: Ints, total: int) -> Windows:
+    """A window for each feature. Those that were skipped get one that is all padding."""
+    stack = windows[np.zeros(total, np.int64)]
+    stack.inside_end[:], stack.keys[:] = stack.inside_first, BLANK
+    stack.table[kept] = windows.table
+    return stack
 
 
 def _absent(chromosomes: Chromosomes, feature: WindowQuery) -> str | None:

@@ -357,6 +357,7 @@ class Client:
         *,
         by_strand: bool = True,
         over_expected: bool = False,
+        stack: bool = False,
         **options: Unpack[OptionArguments],
     ) -> NDArray[Any]:
         """The mean of the finite values in the windows around many features.
@@ -371,6 +372,8 @@ class Client:
             Reverse the axes of features on the "-" strand.
         over_expected
             Divide each window by its chromosome's expected first.
+        stack
+            Give the windows themselves, (features, n, n). Those of skipped features are NaN.
         **options
             As for `fetch`. Windows that pass a chromosome's end are skipped with a warning,
             unless `edge` is given.
@@ -393,6 +396,7 @@ class Client:
             "flank": str(flank),
             "by_strand": by_strand,
             "over_expected": over_expected,
+            **({"stack": True} if stack else {}),
             **options_to_json({**options, "edge": "error"}),  # the server checks a pile-up's edge
             "edge": options.get("edge", "skip"),
         }

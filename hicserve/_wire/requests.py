@@ -92,6 +92,10 @@ class PileupRequest(Options):
     over_expected: bool = Field(
         default=False, description="Divide each window by its chromosome's expected first."
     )
+    stack: bool = Field(
+        default=False,
+        description="Give every feature's window, not the mean. Skipped ones are NaN.",
+    )
 
 
 class _StretchRequest(BaseModel):

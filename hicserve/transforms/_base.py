@@ -51,6 +51,13 @@ class Step(BaseModel):
         """The cost of making `after` from `window`. A step that works in place has none."""
         return Cost(0)
 
+    def _is_local(self) -> bool:
+        """Whether a pixel's result follows from its value and its two bins alone.
+
+        Such a step gives the same on any part of a window as on the whole.
+        """
+        return False
+
     def _doubt(self, balanced: bool) -> str | None:
         """A warning, if the step does not suit balanced values, or raw counts."""
         return None

@@ -36,6 +36,9 @@ class Mask(Step):
     def _cost(self, window: WindowShape, after: WindowShape) -> Cost:
         return Cost(18 * sum(window.read))
 
+    def _is_local(self) -> bool:
+        return True
+
 
 class FillDiagonals(Step):
     """Set the pixels less than `count` bins from the main diagonal to `value` (None is NaN).
@@ -53,6 +56,9 @@ class FillDiagonals(Step):
     def _shape_after(self, window: WindowShape) -> WindowShape:
         window.require_binned()
         return window
+
+    def _is_local(self) -> bool:
+        return True
 
 
 class ClipToDiagonal(Step):
@@ -98,6 +104,9 @@ class Clip(Step):
             raise TransformError("clip needs min <= max.")
         return self
 
+    def _is_local(self) -> bool:
+        return True
+
 
 class Scale(Step):
     """``x * factor + offset``.
@@ -112,6 +121,9 @@ class Scale(Step):
     factor: float = 1.0
     offset: float = 0.0
 
+    def _is_local(self) -> bool:
+        return True
+
 
 class Log(Step):
     """``log(x + pseudocount)``, natural unless `base` is given. The log of 0 is -inf.
@@ -125,6 +137,9 @@ class Log(Step):
     step: Literal["log"] = "log"
     pseudocount: float = 0.0
     base: Annotated[float, Field(gt=1)] | None = None
+
+    def _is_local(self) -> bool:
+        return True
 
 
 class FillNonFinite(Step):
@@ -142,6 +157,9 @@ class FillNonFinite(Step):
     def _cost(self, window: WindowShape, after: WindowShape) -> Cost:
         return Cost(2 * window.pixels)
 
+    def _is_local(self) -> bool:
+        return True
+
 
 class IsFinite(Step):
     """1 where a value is finite, and 0 elsewhere: the mask of valid pixels, for a loss.
@@ -153,6 +171,9 @@ class IsFinite(Step):
     """
 
     step: Literal["is_finite"] = "is_finite"
+
+    def _is_local(self) -> bool:
+        return True
 
 
 class Coarsegrain(Step):
@@ -347,6 +368,9 @@ class UpperTriangle(Step):
 class Band(Step):
     """The band along the diagonal: ``out[i, k] = x[i, i + offset + k]``, NaN past the window.
 
+    If the steps before it work on single pixels, only the band is read, so the window may be a
+    whole chromosome.
+
     Examples
     --------
     >>> window(T.Band(width=50)).shape
@@ -492,6 +516,9 @@ class ObservedOverExpected(Step):
         step = cls(blocks=blocks, resolution=resolution, pseudocount=pseudocount)
         step._column = str(column)
         return step
+
+    def _is_local(self) -> bool:
+        return self.pseudocount != "min"
 
     def _doubt(self, balanced: bool) -> str | None:
         column = (self.__pydantic_private__ or {}).get("_column", "")

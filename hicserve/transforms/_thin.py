@@ -103,3 +103,6 @@ class Thin(Step):
 
     def _cost(self, window: WindowShape, after: WindowShape) -> Cost:
         return Cost(8 * window.pixels)
+
+    def _is_local(self) -> bool:
+        return True

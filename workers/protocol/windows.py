@@ -9,6 +9,8 @@ from hicserve._arrays import Array, Ints
 
 # Stored rows are decoded, cached and assigned to workers in multiples of this.
 BLOCK = 128
+# The key of a window that only holds a place in a result. It is NaN whatever the steps.
+BLANK = -1
 
 # First row, end row, first column, end column.
 Rect: TypeAlias = tuple[int, int, int, int]
@@ -45,6 +47,10 @@ class Window(NamedTuple):
         row = self.row + (self.height - first - height if self.flip_rows else first)
         top, bottom = (min(max(end, self.top), self.bottom) for end in (row, row + height))
         return self._replace(row=row, height=height, top=top, bottom=bottom)
+
+    def transposed(self) -> "Window":
+        """Rows and columns change places. Their fields come in pairs."""
+        return Window._make([*(self[k ^ 1] for k in range(12)), self.key])
 
 
 class Windows:

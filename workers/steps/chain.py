@@ -1,7 +1,8 @@
 """Running a window through its steps."""
 
 import functools
-from dataclasses import dataclass, field
+from collections.abc import Sequence
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
@@ -9,11 +10,14 @@ import numpy as np
 from hicserve._arrays import Array, Floats, Ints
 from hicserve.errors import TransformError
 from hicserve.transforms import Step
+from hicserve.transforms._chain import STRIP_ROWS, Diagonals, kept_diagonals
+from hicserve.workers import progress
+from hicserve.workers.jit import kernel
 from hicserve.workers.matrix import kernels
 from hicserve.workers.matrix.interface import Matrix
 from hicserve.workers.matrix.values import read_layers
-from hicserve.workers.protocol.views import View
-from hicserve.workers.protocol.windows import Window
+from hicserve.workers.protocol.views import StepInput, View
+from hicserve.workers.protocol.windows import BLANK, Window
 
 
 @dataclass
@@ -34,6 +38,7 @@ class WindowData:
     key: int = 0  # the random number of the window's training example
     depth: float = 1.0  # the fraction of the sample's reads that thinning kept
     step_input: Any = None  # the current step's
+    banded: bool = False  # `values` hold only the diagonals that the next step keeps, as columns
     corner: tuple[int, int] = field(init=False)  # the bins of the first pixel, as it was read
 
     def __post_init__(self) -> None:
@@ -56,9 +61,53 @@ def apply(step: Step, data: WindowData) -> None:
 
 
 def run_steps(matrix: Matrix, view: View, window: Window) -> Floats:
-    counts, rows, columns = read_layers(matrix, window)
-    data = WindowData(
-        np.empty(counts.shape),
+    kept = kept_diagonals([step for step, _ in view.steps], window.height)
+    if kept is None:
+        data, rest = _read(matrix, view, window), view.steps
+    else:
+        data, rest = _read_band(matrix, view, window, kept), view.steps[kept.step :]
+    values = _run(rest, data)
+    if window.key == BLANK:
+        values.fill(np.nan)
+    return values
+
+
+def _run(steps: Sequence[tuple[Step, StepInput]], data: WindowData) -> Floats:
+    for step, data.step_input in steps:
+        try:
+            apply(step, data)
+        except TransformError as error:
+            raise TransformError(f"Sample {data.sample!r}: {error}") from None
+    return data.values
+
+
+def _read(matrix: Matrix, view: View, window: Window) -> WindowData:
+    counts, *weights = read_layers(matrix, window)
+    data = _located(view, window, np.empty(counts.shape), counts, *weights)
+    data.rebalance()
+    return data
+
+
+def _read_band(matrix: Matrix, view: View, window: Window, kept: Diagonals) -> WindowData:
+    """Some diagonals of a square, after the steps that come before the one that keeps them."""
+    side = window.height
+    band = np.full((side, kept.width), np.nan)
+    for top in range(0, side - kept.first, STRIP_ROWS):
+        left = top + kept.first
+        height = min(STRIP_ROWS, side - left)
+        strip = window.strip(top, height).transposed()
+        strip = strip.strip(left, min(height + kept.width - 1, side - left)).transposed()
+        _shear(_run(view.steps[: kept.step], _read(matrix, view, strip)), band[top:])
+        progress.report()
+    nothing = np.empty((0, 0))
+    return replace(_located(view, window, band, nothing, nothing, nothing), banded=True)
+
+
+def _located(
+    view: View, window: Window, values: Floats, counts: Array, rows: Floats, columns: Floats
+) -> WindowData:
+    return WindowData(
+        values,
         counts,
         (rows, columns),
         _bins(window.row, window.height, window.flip_rows),
@@ -67,13 +116,14 @@ def run_steps(matrix: Matrix, view: View, window: Window) -> Floats:
         view.sample,
         window.key,
     )
-    data.rebalance()
-    for step, data.step_input in view.steps:
-        try:
-            apply(step, data)
-        except TransformError as error:
-            raise TransformError(f"Sample {view.sample!r}: {error}") from None
-    return data.values
+
+
+@kernel("void(f8[:, ::1], f8[:, ::1])")
+def _shear(strip: Floats, band: Floats) -> None:
+    for i in range(len(strip)):
+        source, target = strip[i, i : i + band.shape[1]], band[i]
+        for k in range(len(source)):
+            target[k] = source[k]
 
 
 def _bins(first: int, count: int, flipped: int) -> Ints:

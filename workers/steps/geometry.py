@@ -35,6 +35,8 @@ def _upper_triangle(step: transforms.UpperTriangle, data: WindowData) -> None:
 
 @apply.register
 def _band(step: transforms.Band, data: WindowData) -> None:
+    if data.banded:
+        return
     band = np.full((len(data.values), step.width), np.nan)
     for k in range(min(step.width, len(band) - step.offset)):
         diagonal = data.values.diagonal(step.offset + k)
@@ -49,7 +51,8 @@ def _stripes(step: transforms.Stripes, data: WindowData) -> None:
     for k in range(min(step.width, side)):
         # Pixel i of diagonal k belongs to the stripe of bin i + ceil(k / 2).
         first = (k + 1) // 2 - step.margin
-        kept = data.values.diagonal(k)[max(-first, 0) : max(len(stripes) - first, 0)]
+        diagonal = data.values[: side - k, k] if data.banded else data.values.diagonal(k)
+        kept = diagonal[max(-first, 0) : max(len(stripes) - first, 0)]
         stripes[max(first, 0) :, k][: len(kept)] = kept
     data.values = stripes
 

@@ -132,6 +132,8 @@ def routes(
         async def attempt() -> Response:
             (source,) = (await catalog.sources([body.sample], body)).values()
             plan = await off_loop(count, lambda: plan_pileup(body, source, limits))
+            if body.stack:
+                return await arrays.deliver(state, plan)
             plan = await add_step_inputs(plan, arrays.expected)
             return await send_whole(state, plan, await pile_up(pool, buffers, plan.matrices), NPY)
 
