@@ -1,13 +1,15 @@
 """Hi-C contact matrices by region, straight from the original files.
 
-The names below, with those in `errors`, `recipes` and `transforms`, are the public API.
+The names below, with those in `errors`, `metrics`, `recipes` and `transforms`, are the public API.
 In their examples, `client` is ``hicserve.launch(demo=True)``.
 """
 
-from hicserve import _compat, errors, recipes, transforms
+from hicserve import _compat, errors, metrics, recipes, transforms
 from hicserve._client.client import Client
 from hicserve._client.launch import launch
 from hicserve._genome.regions import Region, RegionPair
+from hicserve._predictions.plots import plot
+from hicserve._predictions.stitcher import Stitcher
 from hicserve._tables.read import read_regions
 from hicserve._training.batch import Batch
 from hicserve._training.dataset import ContactDataset
@@ -32,11 +34,14 @@ __all__ = [
     "Region",
     "RegionPair",
     "SampleInfo",
+    "Stitcher",
     "TiledWindows",
     "Tracks",
     "__version__",
     "errors",
     "launch",
+    "metrics",
+    "plot",
     "read_regions",
     "recipes",
     "transforms",

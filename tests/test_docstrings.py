@@ -16,6 +16,7 @@ NAMED = {
     if name[0] != "_" and name != "close"
 }
 NAMED |= {f"recipes.{name}": getattr(hicserve.recipes, name) for name in hicserve.recipes.__all__}
+NAMED |= {f"metrics.{name}": getattr(hicserve.metrics, name) for name in hicserve.metrics.__all__}
 PUBLIC = {
     name: value
     for name, value in NAMED.items()

@@ -15,14 +15,19 @@ def test_the_public_names_are_those_we_mean_to_keep():
     assert sorted(hicserve.__all__) == [
         *("BandTiles", "Batch", "Client", "ContactDataset", "Contacts", "DNA", "HicserveError"),
         *("HicserveWarning", "Loader", "RandomWindows", "Region", "RegionPair", "SampleInfo"),
-        *("TiledWindows", "Tracks", "__version__", "errors", "launch", "read_regions", "recipes"),
-        "transforms",
+        *("Stitcher", "TiledWindows", "Tracks", "__version__", "errors", "launch", "metrics"),
+        *("plot", "read_regions", "recipes", "transforms"),
     ]
     assert sorted(transforms.__all__) == [
         *("Band", "Clip", "ClipToDiagonal", "Coarsegrain", "Crop", "FillDiagonals"),
         *("FillNonFinite", "Flip", "Interpolate", "IsFinite", "LocalObservedOverExpected", "Log"),
         *("Mask", "ObservedOverExpected", "PRESETS", "Pool", "Resize", "Scale", "Smooth", "Step"),
-        *("Stripes", "Thin", "UpperTriangle", "akita", "akita2", "corigami", "orca"),
+        *("Stripes", "Thin", "UpperTriangle", "akita", "akita2", "apply", "corigami", "orca"),
+        "unfold",
+    ]
+    assert hicserve.metrics.__all__ == [
+        *("Running", "by_distance", "diagonals", "insulation", "insulation_correlation"),
+        *("pearson", "scc", "spearman", "squared_error"),
     ]
     assert [name for name in dir(hicserve.Client) if not name.startswith("_")] == [
         *("close", "fetch", "fetch_batch", "fetch_items", "fetch_sequence", "fetch_track"),

@@ -222,7 +222,7 @@ def test_each_process_loads_only_its_own_libraries(client):
     assert all(loaded(worker) == {"h5py", "numba"} for worker in workers(client))
     modules = json.loads(script("import sys, json, hicserve; print(json.dumps(list(sys.modules)))"))
     heavy = {"h5py", "cooler", "hictkpy", "numba", "torch", "fastapi", "pandas", "scipy", "dask"}
-    assert not heavy & set(modules)
+    assert not (heavy | {"matplotlib"}) & set(modules)
 
 
 def test_summaries_are_readable_and_escaped(client):

@@ -50,17 +50,22 @@ def test_two_gloo_ranks_cover_each_region_once(client, tmp_path):
             import json, os, hicserve, torch, torch.distributed as dist
             dist.init_process_group("gloo")
             regions = [("chr1", 100 * k, 100 * k + 100) for k in range(17)]
-            loader = hicserve.Loader(hicserve.Client(os.environ["URL"]), "a", regions, 4)
+            client = hicserve.Client(os.environ["URL"])
+            loader = hicserve.Loader(client, "a", regions, 4)
             seen = torch.zeros(2, 17)
             for epoch in range(2):
                 for batch in loader:
                     step = torch.tensor(batch.indices).bincount(minlength=17)
                     dist.all_reduce(step)
                     seen[epoch] += step
+            running = hicserve.metrics.Running()
+            for batch in hicserve.Loader(client, "a", regions, 1, even=False):
+                running.add(batch.indices, [0])
+            total = running.across_ranks()
             if dist.get_rank() == 0:
-                print(json.dumps(seen.tolist()))
+                print(json.dumps([*seen.tolist(), int(total.count), round(total.squared_error)]))
             dist.destroy_process_group()
         """)
     )
     done = run(*torchrun(), tmp_path / "ranks.py", env=environment_for(client) | LOOPBACK)
-    assert json.loads(done.stdout) == [[1] * 17] * 2
+    assert json.loads(done.stdout) == [[1] * 17, [1] * 17, 17, sum(k * k for k in range(17)) / 17]

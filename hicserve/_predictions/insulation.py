@@ -1,0 +1,142 @@
+"""Insulation scores along the diagonal."""
+
+from typing import Any, Literal, TypeAlias, get_args
+
+import numpy as np
+
+from hicserve._messages import choices, quote
+from hicserve._predictions.arrays import as_float64, library, like, to_numpy
+from hicserve._predictions.correlations import pearson
+from hicserve._predictions.distances import diagonals, padded, whole_number
+from hicserve._predictions.moments import paired, ratio
+from hicserve.errors import InvalidRequestError
+
+Kind: TypeAlias = Literal["mean", "cooltools", "corigami"]
+
+_CORIGAMI_PSEUDOCOUNT = 30  # times the map's mean
+
+
+def insulation(
+    matrices: Any,
+    window: int | None = None,
+    *,
+    kind: Kind = "mean",
+    ignore_diagonals: int = 2,
+    band: bool = False,
+) -> Any:
+    """A score for each bin of squares on the diagonal, (..., bins). Means are of finite pixels.
+
+    Parameters
+    ----------
+    window
+        In bins. By default 10, or for ``"corigami"`` 50. It is cut at the matrix's edges.
+    kind
+        ``"mean"`` is the mean of rows ``i - window + 1`` to ``i`` by columns ``i`` to
+        ``i + window - 1``. It is low at a boundary, and suits log ratios such as Akita's.
+
+        ``"cooltools"`` is log2 of that mean over its median: ``log2_insulation_score``.
+
+        ``"corigami"`` is ``(max(A, B) + p) / (C + p)``, which is high at a boundary. A and B are
+        the means of the squares before and from bin i, C that of the rectangle between them, and
+        p is 30 times the matrix's mean. It takes no band, and ignores no diagonal.
+    ignore_diagonals
+        How many diagonals the mean leaves out.
+    band
+        The matrices are bands, (..., bins, width), of at least ``2 * window - 1`` diagonals.
+
+    Examples
+    --------
+    >>> hicserve.metrics.insulation(window(), 25, kind="cooltools").shape
+    (500,)
+    """
+    if kind not in get_args(Kind):
+        raise InvalidRequestError(f"No kind {quote(kind)}. {choices(get_args(Kind), str(kind))}")
+    usual = 50 if kind == "corigami" else 10
+    window = whole_number("window", usual if window is None else window, 1)
+    if kind == "corigami":
+        if band:
+            raise InvalidRequestError("C.Origami's score needs the whole square, not a band.")
+        diagonals(matrices, 0)  # refuses what is no square
+        return _corigami(as_float64(matrices), window)
+    first, last = whole_number("ignore_diagonals", ignore_diagonals, 0), 2 * window - 2
+    if first > last:
+        raise InvalidRequestError(
+            f"A window of {window} bins has no pixel beyond {first} diagonals. Widen it."
+        )
+    means = _diamond_means(as_float64(diagonals(matrices, last, band=band)), window, first)
+    return means if kind == "mean" else _log2_over_median(means)
+
+
+def insulation_correlation(
+    prediction: Any, target: Any, window: int | None = None, **options: Any
+) -> Any:
+    """Pearson's r between two `insulation` tracks, one for each matrix. It takes those options.
+
+    Both tracks are made from the pixels that are finite in both matrices.
+
+    Examples
+    --------
+    >>> float(hicserve.metrics.insulation_correlation(window(), window(T.Scale(2))).round(9))
+    1.0
+    """
+    x, y = (insulation(values, window, **options) for values in paired(prediction, target))
+    return pearson(x, y, axes=-1)
+
+
+def _layers(values: Any) -> tuple[Any, Any]:
+    """What adds up to a mean of the finite values: those values, and a 1 for each."""
+    known = library(values).isfinite(values)
+    return library(values).where(known, values, 0.0), as_float64(known)
+
+
+def _diamond_means(band: Any, window: int, first: int) -> Any:
+    xp, (side, width) = library(band), band.shape[-2:]
+    bins, distances = np.ogrid[:side, first:width]
+    # On diagonal d, bin i takes the pixels from d - window + 1 to window - 1 rows above it.
+    starts = np.maximum(bins - np.minimum(distances, window - 1), 0)
+    ends = np.maximum(bins - np.maximum(distances - window + 1, 0) + 1, 0)
+    lo, hi, columns = (like(index, band) for index in (starts, ends, distances))
+    before = (xp.cumsum(padded(layer, -2, 1), axis=-2) for layer in _layers(band))
+    return ratio(*(xp.sum(x[..., hi, columns] - x[..., lo, columns], axis=-1) for x in before))
+
+
+def _log2_over_median(means: Any) -> Any:
+    xp, values = library(means), to_numpy(means)
+    if np.any(values < 0):
+        raise InvalidRequestError(
+            "Some means are negative, and have no logarithm. For log ratios, use kind='mean'."
+        )
+    # The middle two by rank, so that a tensor's gradient passes through the median. NaN is last.
+    count, order = np.sum(~np.isnan(values), axis=-1, keepdims=True), np.argsort(values, axis=-1)
+    places = np.arange(values.shape[-1])
+    middle = (np.take_along_axis(order, k, -1) for k in ((count - 1) // 2, count // 2))
+    shares = sum((places == place) / 2 for place in middle)
+    means = xp.where(xp.isfinite(means), means, 0.0)
+    median = xp.sum(means * like(shares, means), axis=-1, keepdims=True)
+    valid = (means > 0) & (median > 0)
+    logs = xp.log2(xp.where(valid, means, 1.0) / xp.where(valid, median, 1.0))
+    return xp.where(valid, logs, np.nan)
+
+
+def _corigami(matrices: Any, window: int) -> Any:
+    xp, side = library(matrices), matrices.shape[-1]
+    bins = np.arange(side)
+    before, at, after = (like((bins + k).clip(0, side), matrices) for k in (-window, 0, window))
+    corners = [
+        xp.cumsum(xp.cumsum(padded(padded(layer, -1, 1), -2, 1), axis=-1), axis=-2)
+        for layer in _layers(matrices)
+    ]
+
+    def mean(top: Any, bottom: Any, left: Any, right: Any) -> tuple[Any, Any]:
+        """Or 0, and whether there is one."""
+        total, count = (
+            x[..., bottom, right] - x[..., top, right] - x[..., bottom, left] + x[..., top, left]
+            for x in corners
+        )
+        return total / xp.clip(count, 1, None), count > 0
+
+    (a, has_a), (b, has_b) = mean(before, at, before, at), mean(at, after, at, after)
+    between, has_between = mean(before, at, at, after)
+    pseudocount = _CORIGAMI_PSEUDOCOUNT * mean(*(like(np.array([k]), a) for k in (0, side) * 2))[0]
+    score = ratio(xp.maximum(a, b) + pseudocount, between + pseudocount)
+    return xp.where(has_a & has_b & has_between, score, np.nan)

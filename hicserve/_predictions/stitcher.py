@@ -1,0 +1,306 @@
+"""Putting tiles, such as a model's predictions, together into one map."""
+
+import io
+import operator
+import os
+import secrets
+from collections.abc import Iterable, Iterator, Mapping
+from pathlib import Path
+from typing import Any, BinaryIO, NamedTuple, Self, TypeAlias
+
+import numpy as np
+
+from hicserve._arrays import Array, Floats, Ints
+from hicserve._client.arguments import Regions, as_window_queries
+from hicserve._genome.chromosomes import Chromosomes
+from hicserve._genome.regions import Region, RegionLike, RegionQuery, as_window_query
+from hicserve._genome.units import parse_bp
+from hicserve._messages import quote
+from hicserve._predictions import files
+from hicserve._predictions.arrays import to_numpy
+from hicserve._predictions.parts import read_part, write_part
+from hicserve._predictions.tiles import Tile, Tiles
+from hicserve.errors import (
+    ExportError,
+    InvalidRequestError,
+    RegionError,
+    ResolutionError,
+    ShapeError,
+    StateError,
+)
+
+_Path: TypeAlias = str | os.PathLike[str]
+
+_ROWS_AT_ONCE = 256
+
+
+class _Side(NamedTuple):
+    """One side of a window, on the "+" strand."""
+
+    region: Region
+    bins: int
+    first: int  # the genome-wide number of the first bin that is no padding
+    inside: slice  # the bins that are no padding, counted within the side
+
+    @property
+    def end(self) -> int:
+        return self.first + len(range(self.bins)[self.inside])
+
+    @property
+    def direction(self) -> int:
+        return -1 if self.region.strand == "-" else 1
+
+
+class Stitcher:
+    """Tiles put together into one symmetric map.
+
+    A pixel is the mean of the tiles that have a finite value there. A tile that holds a pixel on
+    both sides of the diagonal counts once, with the mean of the two. Tiles may come in any order,
+    and wait in a temporary file, so memory does not grow with the genome.
+
+    Parameters
+    ----------
+    chromsizes
+        Names and lengths, as in ``client.info(sample).chromsizes``.
+    resolution
+        The base pairs of one pixel of the tiles.
+    folder
+        Where the temporary file lies. By default, the system's folder, which ``TMPDIR`` sets.
+
+    Examples
+    --------
+    >>> stitcher = hicserve.Stitcher({"chr1": 300}, 100)
+    >>> stitcher.add(["chr1:0-200", "chr1:100-300"], [np.full((2, 2), 1), np.full((2, 2), 3)])
+    >>> stitcher.fetch("chr1").tolist()
+    [[1.0, 1.0, nan], [1.0, 2.0, 3.0], [nan, 3.0, 3.0]]
+    """
+
+    def __init__(
+        self, chromsizes: Mapping[str, int], resolution: int | str, *, folder: _Path | None = None
+    ) -> None:
+        self._chromosomes, self._resolution = Chromosomes(chromsizes), parse_bp(resolution)
+        if min(self._chromosomes.lengths, default=0) < 1 or self._resolution < 1:
+            raise InvalidRequestError("A Stitcher needs positive chromsizes and resolution.")
+        bins = [-(-length // self._resolution) for length in self._chromosomes.lengths]
+        self._offsets: list[int] = np.cumsum([0, *bins]).tolist()
+        self._tiles = Tiles(None if folder is None else Path(folder))
+        self._own_mark = secrets.token_hex(8)
+        self._marks: set[str] = set()  # of the stitchers whose tiles this one holds
+
+    def add(self, regions: Regions, values: Any) -> None:
+        """Add a batch of tiles. Flips are undone, and padding is cut off.
+
+        Parameters
+        ----------
+        regions
+            Each tile's region or pair, on the stitcher's grid, such as ``batch.extents``.
+        values
+            An array or a tensor, (B, H, W) or (B, 1, H, W).
+        """
+        queries, given = as_window_queries(regions), to_numpy(values)
+        tiles = given[:, 0] if given.ndim == 4 and given.shape[1] == 1 else given
+        if tiles.ndim != 3 or len(tiles) != len(queries):
+            raise ShapeError(
+                f"{len(queries)} regions need values of ({len(queries)}, H, W), not {given.shape}. "
+                "Choose one channel, and turn vectors into matrices with transforms.unfold."
+            )
+        windows = [(self._side(a, True), self._side(b or a, True)) for a, b in queries]
+        for number, (rows, columns) in enumerate(windows):
+            if (rows.bins, columns.bins) != tiles.shape[1:]:
+                place = " by ".join(dict.fromkeys((str(rows.region), str(columns.region))))
+                raise ShapeError(
+                    f"regions[{number}], {place}, is {(rows.bins, columns.bins)} bins of "
+                    f"{self._resolution:,} bp, but its values are {tiles.shape[1:]}. After a crop, "
+                    "give batch.extents; after pooling, give the Stitcher the pixels' resolution; "
+                    "turn a band into a matrix with transforms.unfold."
+                )
+        narrow = tiles.dtype.kind == "f" and tiles.itemsize <= 4
+        tiles = tiles.astype(np.float32 if narrow else np.float64, copy=False)
+        self._tiles.add(
+            piece
+            for (rows, columns), tile in zip(windows, tiles, strict=True)
+            for piece in _upper_pieces(
+                rows.first,
+                columns.first,
+                tile[:: rows.direction, :: columns.direction][rows.inside, columns.inside],
+            )
+        )
+        self._marks.add(self._own_mark)
+
+    def fetch(self, region: RegionLike, region2: RegionLike | None = None) -> Floats:
+        """The map on the bins that a region touches, in float64. NaN where no tile has a value."""
+        a, b = as_window_query(region if region2 is None else (region, region2))
+        rows, columns = self._side(a), self._side(b or a)
+        table, out = self._tiles.table(), np.full((rows.bins, columns.bins), np.nan)
+        above = self._tiles.mean(table, rows.first, rows.end, columns.first, columns.end)
+        below = self._tiles.mean(table, columns.first, columns.end, rows.first, rows.end)
+        out[rows.inside, columns.inside] = np.where(np.isnan(above), below.T, above)
+        return np.ascontiguousarray(out[:: rows.direction, :: columns.direction])
+
+    def band(self, region: RegionLike, width: int) -> Floats:
+        """A region's first `width` diagonals, (bins, width), as the step `Band` gives them."""
+        (a, b), width = as_window_query(region), operator.index(width)
+        if b is not None or width < 1:
+            raise InvalidRequestError("A band takes one region, and a width of 1 bin or more.")
+        side, table = self._side(a), self._tiles.table()
+        out = np.full((side.bins, width), np.nan)
+        for top in range(side.first, side.end, _ROWS_AT_ONCE):
+            bottom = min(top + _ROWS_AT_ONCE, side.end)
+            strip = self._tiles.mean(table, top, bottom, top, min(bottom + width, side.end))
+            rows = out[side.inside][top - side.first :]
+            for k in range(min(width, strip.shape[1])):
+                diagonal = strip.diagonal(k)
+                rows[: len(diagonal), k] = diagonal
+        for k in range(min(width, side.bins)) if side.direction < 0 else ():
+            out[: side.bins - k, k] = out[: side.bins - k, k][::-1]
+        return out
+
+    def to_cool(
+        self,
+        path: _Path,
+        *,
+        resolutions: Iterable[int | str] | None = None,
+        assembly: str | None = None,
+    ) -> None:
+        """Write a ``.cool`` or, by its suffix, an ``.mcool``. It appears whole or not at all.
+
+        The values go in ``count``. A cooler cannot say that a pixel has none, so those read as 0.
+        The column ``weight`` is NaN for bins without any value, and otherwise 1.
+
+        Parameters
+        ----------
+        resolutions
+            An mcool's further levels, whose pixels are sums. By default, each is twice the last.
+        """
+        out, table = Path(path), self._tiles.table()
+        if out.suffix != ".mcool" and (out.suffix != ".cool" or resolutions is not None):
+            raise ExportError(f"{out} must end in .mcool or, without resolutions, in .cool.")
+        if not len(table):
+            raise ExportError("The Stitcher has no tiles on its chromosomes. Add some first.")
+        dtype = f"float{8 * table[:, 4].max()}"
+        layout = files.Layout(self._chromosomes.sizes, self._resolution, dtype, assembly)
+        if out.suffix == ".cool":
+            files.write_cool(out, layout, self._pixels(table))
+            return
+        wanted = [resolutions] if isinstance(resolutions, int | str) else resolutions
+        levels = files.zoom_levels(layout) if wanted is None else list(map(parse_bp, wanted))
+        for level in levels:
+            if level < 1 or level % self._resolution:
+                raise ResolutionError(
+                    f"The level {level:,} is no multiple of the stitcher's {self._resolution:,} bp."
+                )
+        files.write_mcool(out, layout, self._pixels(table), sorted({self._resolution, *levels}))
+
+    def save(self, path: _Path) -> None:
+        """Write this stitcher's tiles as a part, for another process to `join`."""
+        with files.whole_file(Path(path)) as draft, draft.open("wb") as file:
+            self._write_part(file)
+
+    def join(self, *parts: "Stitcher | _Path") -> Self:
+        """Add the tiles of other stitchers, or of the files that they saved. Gives this one."""
+        for part in parts:
+            if isinstance(part, Stitcher):
+                self._take(part._header(), part._tiles.each(part._tiles.table()), "A part")
+                continue
+            if not isinstance(part, str | os.PathLike):
+                raise InvalidRequestError(
+                    f"A part is a Stitcher or a path, not {quote(part)}. For a list, write "
+                    "join(*parts)."
+                )
+            with open(part, "rb") as file:
+                name = os.fspath(part)
+                self._take(*read_part(file, name), name)
+        return self
+
+    def __getstate__(self) -> bytes:
+        self._write_part(buffer := io.BytesIO())
+        return buffer.getvalue()
+
+    def __setstate__(self, state: bytes) -> None:
+        header, tiles = read_part(io.BytesIO(state), "The pickle")
+        Stitcher.__init__(self, dict(header["chromsizes"]), header["resolution"])
+        self._take(header, tiles, "The pickle")
+
+    def __repr__(self) -> str:
+        return f"<Stitcher: {len(self._tiles):,} tiles at {self._resolution:,} bp>"
+
+    def _side(self, query: RegionQuery, on_grid: bool = False) -> _Side:
+        (chrom, region), size = self._chromosomes.locate(query), self._resolution
+        lo, hi = region.start // size, -(-region.end // size)
+        at_end = region.end == self._chromosomes.lengths[chrom]
+        if on_grid and (region.start % size or (region.end % size and not at_end)):
+            raise RegionError(
+                f"Region {region} is off the stitcher's grid of {size:,} bp, whose nearest bins "
+                f"are {region.chrom}:{lo * size}-{hi * size}. Give batch.extents, and start "
+                "windows on multiples of the stitcher's resolution."
+            )
+        bins = self._offsets[chrom + 1] - self._offsets[chrom]
+        first, end = (min(max(edge, 0), bins) for edge in (lo, hi))
+        inside = slice(first - lo, end - lo) if first < end else slice(0, 0)
+        return _Side(region, hi - lo, self._offsets[chrom] + first, inside)
+
+    def _pixels(self, table: Ints) -> Iterator[files.Pixels]:
+        for top in range(0, self._offsets[-1], _ROWS_AT_ONCE):
+            bottom = top + _ROWS_AT_ONCE
+            near = table[(table[:, 0] < bottom) & (table[:, 1] > top)]
+            if runs := _joined(near[:, 2:4].tolist()):
+                values = np.hstack([self._tiles.mean(near, top, bottom, *run) for run in runs])
+                bins = np.concatenate([np.arange(*run) for run in runs])
+                rows, columns = np.nonzero(~np.isnan(values))
+                yield files.Pixels(rows + top, bins[columns], values[rows, columns])
+
+    def _header(self) -> dict[str, Any]:
+        sizes = [list(pair) for pair in self._chromosomes.sizes.items()]
+        return {"chromsizes": sizes, "resolution": self._resolution, "marks": sorted(self._marks)}
+
+    def _write_part(self, file: BinaryIO) -> None:
+        table = self._tiles.table()
+        write_part(file, self._header(), table, self._tiles.each(table))
+
+    def _take(self, header: dict[str, Any], tiles: Iterator[Tile], name: str) -> None:
+        own = self._header()
+        for fact in ("resolution", "chromsizes"):
+            if header[fact] != own[fact]:
+                raise StateError(
+                    f"{name} has the {fact} {quote(header[fact])}, but this Stitcher has "
+                    f"{quote(own[fact])}. Make all alike."
+                )
+        if self._marks & set(header["marks"]):
+            raise StateError(
+                f"{name} holds tiles that this Stitcher has already, which would count twice. "
+                "Join each part once, and into a new Stitcher if this one is among them."
+            )
+        if header["marks"]:
+            self._tiles.add(tiles)
+            self._marks.update(header["marks"])
+
+
+def _upper_pieces(top: int, left: int, values: Array) -> Iterator[Tile]:
+    """A rectangle as one or two that have values only on and above the diagonal."""
+    if not values.size:
+        return
+    if left < top:
+        top, left, values = left, top, values.T
+    start, width = left - top, values.shape[1]
+    values, beneath = values[: start + width], values[start + width :]
+    if start < len(values):
+        values = values.copy()
+        square = values[start:, : len(values) - start]
+        own = np.where(np.isfinite(square), square, square.T)
+        own = np.where(np.isfinite(own), own, np.nan)
+        square[:] = np.where(own == own.T, own, own / 2 + own.T / 2)
+        square[np.tri(len(square), k=-1, dtype=bool)] = np.nan
+    yield top, left, values
+    if beneath.size:
+        yield left, left + width, beneath.T
+
+
+def _joined(spans: list[list[int]]) -> list[list[int]]:
+    """The runs that some half-open spans cover."""
+    runs: list[list[int]] = []
+    for lo, hi in sorted(spans):
+        if runs and lo <= runs[-1][1]:
+            runs[-1][1] = max(runs[-1][1], hi)
+        else:
+            runs.append([lo, hi])
+    return runs

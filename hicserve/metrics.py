@@ -1,0 +1,25 @@
+"""Scores of predictions against their targets.
+
+All take ndarrays or tensors with any leading axes, and use only the pixels that are finite in both.
+They compute in float64. A tensor gives a tensor on its device, with a gradient except from ranks.
+Distances and windows are in bins.
+
+The examples in their docstrings use ``window`` of `hicserve.transforms`.
+"""
+
+from hicserve._predictions.correlations import pearson, spearman, squared_error
+from hicserve._predictions.distances import by_distance, diagonals, scc
+from hicserve._predictions.insulation import insulation, insulation_correlation
+from hicserve._predictions.running import Running
+
+__all__ = [
+    "Running",
+    "by_distance",
+    "diagonals",
+    "insulation",
+    "insulation_correlation",
+    "pearson",
+    "scc",
+    "spearman",
+    "squared_error",
+]
