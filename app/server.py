@@ -25,6 +25,7 @@ from hicserve.app.dispatch.pool import Pool
 from hicserve.app.launch_folder import with_absolute_paths
 from hicserve.app.settings import Settings, is_loopback
 from hicserve.errors import StartupError
+from hicserve.workers.protocol.files import host_of
 from hicserve.workers.protocol.startup import WorkerSettings
 
 logger = logging.getLogger("hicserve")
@@ -54,14 +55,15 @@ def serve(settings: Settings, on_ready: OnReady, wanted: Callable[[], bool] = la
     scanner = Scanner(paths, settings.sheet)
     store = Store(settings.cache_dir or default_folder(), settings.disk_size)
     worker = WorkerSettings(
-        settings.cache_size // settings.workers,
+        settings.cache_size,
         settings.index_size,
         settings.fast_reader,
         settings.remote_timeout,
         store if settings.cache_dir and settings.cache_size else None,
         SharedPages.create(),
     )
-    pool = Pool(settings.workers, worker, settings.job_timeout)
+    one_host = settings.sheet is None and len(set(map(host_of, paths))) == 1
+    pool = Pool(settings.workers, worker, settings.job_timeout, one_host)
     catalog = Catalog(scanner, pool, settings.job_timeout)
     factory: Callable[[], asyncio.AbstractEventLoop] = asyncio.new_event_loop
     with contextlib.suppress(ImportError):

@@ -29,6 +29,8 @@ KINDS = ("weights", "expected", "tiles", "remote")
 _TRIM_EVERY, _TRIM_TO = 1 / 64, 7 / 8
 _ABANDONED_AFTER = 600.0
 _DISK_BLOCK = 4096
+_LONG_UNUSED = 3600.0
+_TOUCH_AFTER = 60.0
 
 
 class Entry(NamedTuple):
@@ -52,11 +54,13 @@ class Store:
         self.folder = folder
         self.limit = limit
         self._added = limit  # since the last trim
+        # Whether the last trim found it nearly full, and nothing in it long unused.
+        self.is_crowded = False
 
     def get(self, kind: str, key: str) -> memoryview | None:
         digest, path = self._place(kind, key)
         try:
-            data = memoryview(path.read_bytes())
+            data = memoryview(Path(path).read_bytes())
         except OSError:
             return None
         content = data[_HEADER.size :]
@@ -66,45 +70,67 @@ class Store:
             os.utime(path)  # the oldest go first
         return content
 
-    def put(self, kind: str, key: str, content: Any) -> None:
-        """Keep the bytes of a contiguous buffer, if they can be kept."""
+    def get_into(self, kind: str, key: str, buffer: memoryview) -> memoryview | None:
+        """As `get`, for entries in constant use. One too large for `buffer` is a miss."""
+        digest, path = self._place(kind, key)
+        try:
+            with open(path, "rb", buffering=0) as file:
+                data = buffer[: file.readinto(buffer)]
+                used = os.fstat(file.fileno()).st_mtime
+        except OSError:
+            return None
+        content = data[_HEADER.size :]
+        if data[: _HEADER.size].tobytes() != _header(digest, content):
+            return None
+        if used < time.time() - _TOUCH_AFTER:
+            with contextlib.suppress(OSError):
+                os.utime(path)
+        return content
+
+    def put(self, kind: str, key: str, content: Any) -> bool:
+        """Keep the bytes of a contiguous buffer, and say whether they could be kept."""
         digest, path = self._place(kind, key)
         data = memoryview(content).cast("B")
         if _on_disk(_HEADER.size + len(data)) > self.limit * _TRIM_TO:
-            return
-        partial = path.with_name(f"{path.name}.{secrets.token_hex(4)}.partial")
+            return False
+        partial = f"{path}.{secrets.token_hex(4)}.partial"
         try:
-            path.parent.mkdir(parents=True, exist_ok=True)
+            os.makedirs(os.path.dirname(path), exist_ok=True)
             with open(partial, "xb") as file:
                 file.write(_header(digest, data))
                 file.write(data)
             os.replace(partial, path)
         except OSError:
             _remove(partial)
-            return
+            return False
         self._added += _on_disk(_HEADER.size + len(data))
         if self._added > self.limit * _TRIM_EVERY:
             self._added = 0
             self._trim()
+        return True
 
     def entries(self) -> Iterator[Entry]:
         """Those being written too."""
         for kind in KINDS:
-            for path in self.folder.glob(f"{kind}/??/*"):
-                if _NAME.fullmatch(path.name):
-                    with contextlib.suppress(OSError):
-                        status = path.stat()
-                        yield Entry(status.st_mtime, _on_disk(status.st_size), kind, str(path))
+            for folder in self.folder.glob(f"{kind}/??"):
+                with contextlib.suppress(OSError):
+                    for file in list(os.scandir(folder)):
+                        if _NAME.fullmatch(file.name):
+                            with contextlib.suppress(OSError):
+                                found = file.stat()
+                                yield Entry(
+                                    found.st_mtime, _on_disk(found.st_size), kind, file.path
+                                )
 
     def clear(self) -> None:
         for entry in self.entries():
             _remove(entry.path)
 
-    def _place(self, kind: str, key: str) -> tuple[bytes, Path]:
+    def _place(self, kind: str, key: str) -> tuple[bytes, str]:
         assert kind in KINDS
         digest = hashlib.sha256(f"{kind}|{key}".encode(errors="surrogatepass")).digest()
         name = digest.hex()[:40]
-        return digest, self.folder / kind / name[:2] / name
+        return digest, f"{self.folder}/{kind}/{name[:2]}/{name}"
 
     def _trim(self) -> None:
         """Remove what killed writers left, and then, if over the limit, the longest unused."""
@@ -116,6 +142,7 @@ class Store:
                 else:
                     kept.append(entry)
         total = sum(entry.nbytes for entry in kept)
+        self.is_crowded = total > self.limit * 3 / 4 and min(kept).used > time.time() - _LONG_UNUSED
         if total > self.limit * (1 - _TRIM_EVERY):
             for entry in sorted(kept):
                 if total > self.limit * _TRIM_TO:
@@ -131,6 +158,6 @@ def _on_disk(nbytes: int) -> int:
     return -(-nbytes // _DISK_BLOCK) * _DISK_BLOCK
 
 
-def _remove(path: str | Path) -> None:
+def _remove(path: str) -> None:
     with contextlib.suppress(OSError):
         os.unlink(path)

@@ -4,6 +4,7 @@ Modules that few servers need are imported by their handlers: workers start soon
 those kernels only on first use.
 """
 
+import time
 from collections.abc import Callable
 from functools import partial
 from typing import Any, TypeAlias
@@ -27,6 +28,8 @@ from hicserve.workers.readers.remote.versions import remote_version
 
 OpenMatrix: TypeAlias = Callable[[View], Matrix]
 
+_TURN = 0.025  # seconds
+
 
 def handlers(
     files: OpenFiles, open_matrix: OpenMatrix, mappings: Mappings, remote_timeout: float
@@ -42,7 +45,7 @@ def handlers(
         **dict.fromkeys((jobs.AddUp, jobs.FindMasked, jobs.CountValid, jobs.SumDiagonals), _sum),
     }
     return {
-        jobs.StatRemote: partial(_stat_remote, remote_timeout),
+        jobs.StatRemote: partial(_stat_remote, files, remote_timeout),
         jobs.ListContents: partial(_ask_file, files, "contents"),
         jobs.DescribeSample: partial(_ask_file, files, "describe"),
         jobs.LoadBins: partial(_ask_file, files, "bins"),
@@ -52,7 +55,8 @@ def handlers(
     }
 
 
-def _stat_remote(timeout: float, job: jobs.StatRemote) -> FileVersion:
+def _stat_remote(files: OpenFiles, timeout: float, job: jobs.StatRemote) -> FileVersion:
+    files.take_turn(job.file.location)
     try:
         return remote_version(job.file.location, timeout)
     except HicserveError as error:
@@ -77,18 +81,29 @@ def _check_samples(files: OpenFiles, job: jobs.CheckSamples) -> dict[str, str]:
     return faults
 
 
-def _fill(open_matrix: OpenMatrix, mappings: Mappings, job: jobs.Fill) -> None:
+def _fill(open_matrix: OpenMatrix, mappings: Mappings, job: jobs.Fill) -> jobs.Unfinished | None:
+    """What is left after a turn goes back to the queue, in jobs as large as what got done."""
     memory, dtype = mappings.bytes_of(job.segment), np.dtype(job.dtype)
-    views = job.views
+    views, deadline = job.views, time.monotonic() + _TURN
     matrices = {number: open_matrix(view) for number, view in views.items()}
-    for number, lo, hi, offset, window in job.shares(views):
+    shares, left = sorted(job.shares(views)), []
+    for tried, share in enumerate(shares, 1):
+        number, lo, hi, offset, window = share
         matrix, view = matrices[number], views[number]
-        if view.steps:
-            values = _evaluate(matrix, view, window)
-            _store(matrix, view, values, np.ndarray(values.shape, dtype, memory, offset))
-        else:
-            out: Array = np.ndarray((window.height, window.width), dtype, memory, offset)
-            write_share(matrix, window, lo, hi, out)
+        try:
+            if view.steps:
+                values = _evaluate(matrix, view, window)
+                _store(matrix, view, values, np.ndarray(values.shape, dtype, memory, offset))
+            else:
+                out: Array = np.ndarray((window.height, window.width), dtype, memory, offset)
+                write_share(matrix, window, lo, hi, out)
+        except jobs.Postponed:
+            left.append(share)
+        if time.monotonic() > deadline:
+            left = shares[tried:] + left
+            break
+    parts = [job.only(left[start : start + tried]) for start in range(0, len(left), tried)]
+    return jobs.Unfinished([*parts]) if parts else None
 
 
 def _pile_up(matrix: Matrix, job: jobs.PileUp) -> tuple[Floats, Array]:

@@ -15,14 +15,24 @@ from hicserve.errors import StartupError
 from hicserve.workers import held, progress
 from hicserve.workers.mappings import Mappings
 from hicserve.workers.protocol import channel
-from hicserve.workers.protocol.jobs import NO_COUNTS, Answer, Ask, Forget, Progress, SegmentRef
-from hicserve.workers.protocol.startup import WorkerSettings
+from hicserve.workers.protocol.jobs import (
+    NO_COUNTS,
+    Answer,
+    Ask,
+    AskForHost,
+    Forget,
+    Progress,
+    SegmentRef,
+)
+from hicserve.workers.protocol.startup import Place, WorkerSettings
 
 _PR_SET_PDEATHSIG = 1
 _TIDY_AFTER = 10.0
 
 
-def work(connection: socket.socket, descriptors: socket.socket, settings: WorkerSettings) -> None:
+def work(
+    connection: socket.socket, descriptors: socket.socket, settings: WorkerSettings, place: Place
+) -> None:
     """Answer jobs in order until the front end closes the connection."""
     # Ctrl-C and schedulers signal the whole group; the front end decides when workers stop.
     signal.signal(signal.SIGINT, signal.SIG_IGN)
@@ -38,7 +48,7 @@ def work(connection: socket.socket, descriptors: socket.socket, settings: Worker
                 from hicserve.workers.worker import Worker
 
             mappings = Mappings(descriptors)
-            worker = Worker(settings, mappings)
+            worker = Worker(settings, mappings, place)
         except Exception as error:
             reason = StartupError(f"{type(error).__name__}: {error}")
             connection.sendall(channel.encode((None, reason, {}, NO_COUNTS)))
@@ -61,7 +71,7 @@ def work(connection: socket.socket, descriptors: socket.socket, settings: Worker
                 connection.sendall(channel.encode(worker.answer(message)))
 
 
-def _ask(connection: socket.socket, early: deque[Any], question: Ask) -> Any:
+def _ask(connection: socket.socket, early: deque[Any], question: Ask | AskForHost) -> Any:
     """Messages that come before the answer wait in `early`."""
     connection.sendall(channel.encode(question))
     while not isinstance(message := channel.receive(connection), Answer):

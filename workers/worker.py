@@ -8,16 +8,17 @@ import numpy as np
 
 from hicserve._arrays import Array
 from hicserve._memory.lru import Lru
-from hicserve.errors import HicserveError, LimitError, WorkerError
-from hicserve.workers.cache.blocks import BlockCache
-from hicserve.workers.cache.matrix import CachedMatrix
+from hicserve.errors import HicserveError, LimitError, SharedMemoryError, WorkerError
+from hicserve.workers.cache.matrix import CachedMatrix, Tally
+from hicserve.workers.cache.shared import SharedCache
 from hicserve.workers.handlers import handlers
 from hicserve.workers.inputs.handlers import input_handlers
 from hicserve.workers.mappings import Mappings
 from hicserve.workers.matrix.interface import Matrix
 from hicserve.workers.matrix.stack import Stacks
-from hicserve.workers.protocol.jobs import Job, Reply
-from hicserve.workers.protocol.startup import WorkerSettings
+from hicserve.workers.protocol.cache_memory import CacheMemory
+from hicserve.workers.protocol.jobs import Job, Postponed, Reply, Unfinished
+from hicserve.workers.protocol.startup import Place, WorkerSettings
 from hicserve.workers.protocol.views import View
 from hicserve.workers.readers.interface import ReaderSettings
 from hicserve.workers.readers.open_files import OpenFiles
@@ -29,7 +30,7 @@ _KEPT_MATRICES = 1 << 14
 
 
 class Worker:
-    def __init__(self, settings: WorkerSettings, mappings: Mappings) -> None:
+    def __init__(self, settings: WorkerSettings, mappings: Mappings, place: Place) -> None:
         np.seterr(all="ignore")  # NaN and inf are ordinary values here
         self._pages: Lru[Hashable, Array] = Lru(settings.index_size)
         reading = ReaderSettings(
@@ -40,8 +41,9 @@ class Worker:
             settings.store,
             settings.fetched,
         )
-        self._cache = BlockCache(settings.cache_size)
-        self._files = OpenFiles(reading, on_change=self._cache.drop)
+        self._cache = _open_cache(settings, mappings, place)
+        self._tally = Tally()
+        self._files = OpenFiles(reading)
         self._matrices: Lru[Hashable, Matrix] = Lru(_KEPT_MATRICES)
         self._notes: dict[str, str] = {}
         self._stacks = Stacks(self._files, self._pages, self._notes)
@@ -56,6 +58,8 @@ class Worker:
                 result = self._handlers[type(job)](job)
             finally:
                 self._files.confirm()
+        except Postponed:
+            result = Unfinished([])
         except HicserveError as typed:
             # The traceback holds this frame, which holds the error: a cycle that would keep
             # the job's arrays until the next full collection.
@@ -70,7 +74,8 @@ class Worker:
             error = WorkerError(f"A job on sample {job.subject!r} failed: {unforeseen!r}.")
         notes = self._notes.copy()
         self._notes.clear()
-        return None if error else result, error, notes, self._cache.counters
+        tally = self._tally
+        return None if error else result, error, notes, (tally.hits, tally.misses, tally.decoded)
 
     def tidy(self) -> None:
         self._files.close_changed()
@@ -82,5 +87,18 @@ class Worker:
         matrix = self._matrices.get(name)
         if matrix is None:
             below = self._stacks.build(View(*name))
-            matrix = self._matrices.put(name, CachedMatrix(below, self._cache))
+            cached = CachedMatrix(below, self._cache, self._tally, self._files.confirm_reads)
+            matrix = self._matrices.put(name, cached)
         return matrix
+
+
+def _open_cache(settings: WorkerSettings, mappings: Mappings, place: Place) -> SharedCache | None:
+    if place.cache is None:
+        return None
+    mappings.attach(place.cache)
+    try:
+        shared = mappings.bytes_of(place.cache.number)
+    except SharedMemoryError:
+        raise MemoryError("the cache cannot be mapped. Lower --cache-size.") from None
+    memory = CacheMemory.over(shared, settings.cache_size, place.workers)
+    return SharedCache(memory, place.number, settings.store)

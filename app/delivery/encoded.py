@@ -17,4 +17,4 @@ async def encode(
         job = jobs.DrawHeatmap(view, window, request.scale, request.vmin, request.vmax)
     else:
         job = jobs.ReadSparse(view, window, request.dtype, max_sparse_pixels)
-    return await pool.run_one(job, pool.router.home(view, window))
+    return await pool.run_one(job)

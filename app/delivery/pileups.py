@@ -47,7 +47,7 @@ async def pile_up(pool: Pool, buffers: StreamBuffers, output: MatrixOutput) -> l
 
 
 async def _add(pool: Pool, view: View, groups: list[Windows], total: Floats, seen: Array) -> None:
-    jobs = [(pool.router.home(view, next(iter(some[:1]))), PileUp(view, some)) for some in groups]
+    jobs = [(None, PileUp(view, some)) for some in groups]
     for sums, counts in await pool.run(jobs):
         total += sums
         seen += counts

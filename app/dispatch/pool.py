@@ -6,14 +6,18 @@ import logging
 import operator
 import signal
 import weakref
-from collections import defaultdict, deque
+from collections import defaultdict
 from collections.abc import Iterable
 from dataclasses import dataclass, field
+from typing import Any
 
+from hicserve._genome.units import format_bytes
 from hicserve._memory.lru import Lru
+from hicserve.app.dispatch.memory import create_memory, refer_to
 from hicserve.app.dispatch.process import WorkerProcess
-from hicserve.app.dispatch.queues import FairQueue, QueuedJob
+from hicserve.app.dispatch.queues import QueuedJob, Waiting
 from hicserve.app.dispatch.routing import Router
+from hicserve.app.dispatch.tasks import discard
 from hicserve.errors import (
     DeadlineError,
     FileChangedError,
@@ -23,10 +27,12 @@ from hicserve.errors import (
     UnavailableError,
     WorkerError,
 )
+from hicserve.workers.protocol.cache_memory import CacheMemory
 from hicserve.workers.protocol.jobs import (
     NO_COUNTS,
     Answer,
     Ask,
+    AskForHost,
     Counters,
     Held,
     Job,
@@ -35,8 +41,9 @@ from hicserve.workers.protocol.jobs import (
     Result,
     SegmentJob,
     SegmentRef,
+    Unfinished,
 )
-from hicserve.workers.protocol.startup import WorkerSettings
+from hicserve.workers.protocol.startup import Place, WorkerSettings
 
 logger = logging.getLogger("hicserve")
 
@@ -46,40 +53,46 @@ _STOPPED_PATIENCE = 1.0
 _START_PATIENCE = 600.0
 _START_ATTEMPTS = 5
 _START_PAUSE = 1.0
-# A second job waits in the worker's socket, so that it never idles between two.
-_PIPELINE = 2
 
 
 @dataclass(eq=False)
 class _Slot:
     """A place in the pool, which outlives the processes that fill it."""
 
-    queue: FairQueue = field(default_factory=FairQueue)
-    sent: deque[QueuedJob] = field(default_factory=deque)
+    place: Place
+    # One job at a time, so that none waits behind a long one while another worker is idle.
+    job: QueuedJob | None = None
+    hosts: set[str] = field(default_factory=set)  # the remote ones that the job may wait on
+    refused_host: str | None = None
     process: WorkerProcess | None = None
     ready: bool = False
     refusal: HicserveError | None = None
-    waited: float = 0.0  # seconds without a word on the oldest job, or on starting
+    waited: float = 0.0  # seconds without a word on the job, or on starting
     compiling: bool = False
-    own_first: bool = False
     counters: Counters = NO_COUNTS
 
 
 class Pool:
     """Long-lived workers. Every job ends in its result or in a typed error."""
 
-    def __init__(self, size: int, settings: WorkerSettings, job_timeout: float) -> None:
+    def __init__(
+        self, size: int, settings: WorkerSettings, job_timeout: float, one_host: bool = False
+    ) -> None:
+        """A remote host may hold all workers but one, or all if no file is anywhere else."""
         self.size = size
         self.restarts = 0
-        self.router = Router(size, cached=settings.cache_size > 0)
+        self.router = Router()
         # What workers noticed in a matrix. It goes with every later reply too, since a cached
         # block, or a stream that has begun, could not say it again.
         self.notes: Lru[str, str] = Lru(4096)
         self.failure: StartupError | None = None
         self._settings = settings
         self._job_timeout = job_timeout
-        self._slots = [_Slot() for _ in range(size)]
-        self._anyone = FairQueue()
+        self._most_for_a_host = size if one_host else max(1, size - 1)
+        shared, self._cache = _create_cache(settings.cache_size, size)
+        self._slots = [_Slot(Place(number, size, shared)) for number in range(size)]
+        self._idle: list[_Slot] = []  # the last to finish is the first to be used
+        self._waiting = Waiting()
         self._retired = NO_COUNTS
         self._segments: dict[int, SegmentRef] = {}
         self._held: weakref.WeakValueDictionary[str, Held] = weakref.WeakValueDictionary()
@@ -89,7 +102,7 @@ class Pool:
     def spawn(self) -> None:
         """Start the processes, which then load while the caller does other things."""
         for slot in self._slots:
-            slot.process = WorkerProcess(self._settings)
+            slot.process = WorkerProcess(self._settings, slot.place)
 
     async def start(self) -> None:
         """Wait until every worker is ready."""
@@ -102,6 +115,7 @@ class Pool:
         for supervisor in self._supervisors:
             supervisor.cancel()
         await asyncio.gather(*self._supervisors, return_exceptions=True)
+        self._idle.clear()
         await asyncio.gather(*(slot.process.end() for slot in self._slots if slot.process))
         self._fail_all(UnavailableError("The server is shutting down."))
 
@@ -111,7 +125,11 @@ class Pool:
 
     @property
     def queued(self) -> int:
-        return len(self._anyone) + sum(len(slot.queue) + len(slot.sent) for slot in self._slots)
+        return sum(map(len, self._waiting)) + sum(slot.job is not None for slot in self._slots)
+
+    @property
+    def cache_bytes(self) -> int:
+        return 0 if self._cache is None else self._cache.filled
 
     @property
     def counters(self) -> list[Counters]:
@@ -142,45 +160,41 @@ class Pool:
         if self.failure is not None:
             raise UnavailableError(str(self.failure))
         loop = asyncio.get_running_loop()
-        waiting = []
+        request: list[QueuedJob] = []
         placed: defaultdict[int | None, int] = defaultdict(int)
         for worker, job in jobs:
-            waiting.append(QueuedJob(job, loop.create_future()))
-            queue = self._anyone if worker is None else self._slots[worker].queue
-            queue.push(waiting[-1], placed[worker])
+            request.append(QueuedJob(job, loop.create_future(), request, worker))
+            self._waiting.push(request[-1], placed[worker])
             placed[worker] += 1
+        count = len(request)
         self._dispatch()
         try:
-            return [await queued.outcome for queued in waiting]
-        except FileChangedError:
-            # The caller will try again into the same memory, so no writer may be left.
-            running = [queued.outcome for queued in waiting if queued.sent]
-            for queued in waiting:
-                if not queued.sent:
-                    queued.outcome.cancel()
-            await asyncio.gather(*running, return_exceptions=True)
+            # The list grows by what workers hand back.
+            results = [await queued.outcome for queued in request]
+        except BaseException as error:
+            await _abandon(request, wait=isinstance(error, FileChangedError))
             raise
-        finally:
-            for queued in waiting:
-                if not queued.outcome.cancel() and not queued.outcome.cancelled():
-                    queued.outcome.exception()  # marks it as seen
+        request.clear()
+        return results[:count]
 
     def _dispatch(self) -> None:
-        for depth in range(_PIPELINE):
-            for slot in self._slots:
-                if not slot.ready or slot.process is None or len(slot.sent) > depth:
-                    continue
-                slot.own_first = not slot.own_first
-                first, second = (slot.queue, self._anyone)[:: 1 if slot.own_first else -1]
-                queued = first.pop() or second.pop()
-                while queued is not None and not self._attach(slot.process, queued):
-                    queued = first.pop() or second.pop()
-                if queued is not None:
-                    if not slot.sent:
-                        slot.waited = 0.0
-                    queued.sent = True
-                    slot.sent.append(queued)
+        for slot in self._idle[::-1]:
+            if not self._waiting:
+                break
+            assert slot.process is not None
+            while found := self._waiting.pop(slot.place.number, self._has_room):
+                queued, host = found
+                if self._attach(slot.process, queued):
                     slot.process.send(queued.job)
+                    self._idle.remove(slot)
+                    slot.job, slot.waited, queued.running = queued, 0.0, True
+                    if host is not None:
+                        slot.hosts.add(host)
+                    break
+        self.router.idle = len(self._idle)
+
+    def _has_room(self, host: str) -> bool:
+        return sum(host in slot.hosts for slot in self._slots) < self._most_for_a_host
 
     def _attach(self, process: WorkerProcess, queued: QueuedJob) -> bool:
         """Give a worker the segment that a job writes into, or else fail the job."""
@@ -194,35 +208,73 @@ class Pool:
             return False
         return True
 
-    def _on_reply(self, slot: _Slot, reply: Reply | Progress | Ask) -> None:
+    def _on_reply(self, slot: _Slot, reply: Reply | Progress | Ask | AskForHost) -> None:
         slot.waited = 0.0
-        if isinstance(reply, Ask):
-            value = getattr(self._held.get(reply.key), "value", None)
-            if value is not None and reply.part is not None:
-                value = value[reply.part]
-            if slot.process is not None:
-                slot.process.send(Answer(value))
+        if slot.process is None:  # it is being replaced
             return
         if isinstance(reply, Progress):
             slot.compiling = reply.compiling
-            return
-        result, error, notes, slot.counters = reply
-        if not slot.ready:
+        elif isinstance(reply, AskForHost):
+            slot.process.send(Answer(self._grant(slot, reply.host)))
+        elif isinstance(reply, Ask):
+            value = getattr(self._held.get(reply.key), "value", None)
+            if value is not None and reply.part is not None:
+                value = value[reply.part]
+            slot.process.send(Answer(value))
+        else:
+            self._on_result(slot, reply)
+
+    def _grant(self, slot: _Slot, host: str) -> bool:
+        # Two jobs that each have a host and want the other's would give way to each other for ever.
+        placed = slot.job is not None and slot.job.worker is not None
+        if slot.hosts or placed or self._has_room(host):
+            slot.hosts.add(host)
+            return True
+        slot.refused_host = host
+        return False
+
+    def _on_result(self, slot: _Slot, reply: Reply) -> None:
+        result, error, notes, counters = reply
+        if counters != slot.counters:
+            self.router.decoding = counters[1] > slot.counters[1]
+            slot.counters = counters
+        if slot.ready:
+            for key, text in notes.items():
+                self.notes.put(key, text)
+            host, queued = slot.refused_host, _take_job(slot)
+            assert queued is not None
+            if type(result) is Unfinished:
+                self._queue_again(queued, result.rest or [queued.job], 0, host)
+            else:
+                _settle(queued, error, result)
+        else:
             slot.refusal = error
             slot.ready = error is None
             if self.ready == self.size:
                 self._started.set()
-        else:
-            for key, text in notes.items():
-                self.notes.put(key, text)
-            _settle(slot.sent.popleft(), error, result)
+        if slot.ready:
+            self._idle.append(slot)
         self._dispatch()
+
+    def _queue_again(
+        self, queued: QueuedJob, jobs: list[Job[Any]], rounds: int, host: str | None = None
+    ) -> None:
+        """The first job's outcome stands for the old one's, and the others join its request."""
+        if not queued.request:
+            _settle(queued, None)
+            return
+        queued.job = jobs[0]
+        self._waiting.push(queued, rounds, host)
+        loop = asyncio.get_running_loop()
+        for later, job in enumerate(jobs[1:], rounds + 1):
+            queued.request.append(QueuedJob(job, loop.create_future(), queued.request))
+            self._waiting.push(queued.request[-1], later, host)
 
     async def _supervise(self, slot: _Slot) -> None:
         failed_starts = 0
         while True:
             try:
-                process = slot.process = slot.process or WorkerProcess(self._settings)
+                process = slot.process = slot.process or WorkerProcess(self._settings, slot.place)
             except OSError as error:
                 # A shortage of descriptors, memory or processes may pass.
                 failed_starts += 1
@@ -235,11 +287,15 @@ class Pool:
             await process.listen(lambda reply: self._on_reply(slot, reply))
             overdue = await self._watch(slot, process)
             was_ready, slot.ready, slot.process = slot.ready, False, None
+            if slot in self._idle:
+                self._idle.remove(slot)
             cause = _describe_exit(await process.end())
+            if self._cache is not None:
+                self._cache.release(slot.place.number)
             if overdue:
                 cause = "it stalled and was killed"
-            hits, misses, decoded, _ = map(operator.add, self._retired, slot.counters)
-            self._retired = hits, misses, decoded, 0
+            hits, misses, decoded = map(operator.add, self._retired, slot.counters)
+            self._retired = hits, misses, decoded
             slot.counters = NO_COUNTS
             self._recover(slot, overdue, cause)
 
@@ -259,22 +315,20 @@ class Pool:
                     await process.closed.wait()
                 return False
             stopped = stopped + _TICK if process.is_stopped() else 0.0
-            if slot.sent or not slot.ready:
+            if slot.job is not None or not slot.ready:
                 slot.waited += _TICK
             patience = self._job_timeout if slot.ready and not slot.compiling else _START_PATIENCE
             if slot.waited > patience or stopped > _STOPPED_PATIENCE:
                 return True
 
     def _recover(self, slot: _Slot, overdue: bool, cause: str) -> None:
-        """Queue a lost worker's jobs again. Only the one it was running takes the blame."""
-        if slot.sent:
-            slot.sent[0].strikes += 1
-        while slot.sent:
-            queued = slot.sent.popleft()
+        """Queue a lost worker's job again, unless it has now ended two."""
+        if (queued := _take_job(slot)) is not None:
+            queued.strikes += 1
             subject = f"A job on sample {queued.job.subject!r}"
             if queued.strikes < 2:
-                # It stays marked as sent: whoever waits for it still gets its outcome.
-                self._anyone.push(queued, 0)
+                queued.worker = None
+                self._queue_again(queued, [queued.job], -1)
             elif overdue:
                 advice = "Check the file's storage, ask for less, or raise --job-timeout."
                 message = f"{subject} twice took over {self._job_timeout:g} s. {advice}"
@@ -290,12 +344,48 @@ class Pool:
         self._started.set()
 
     def _fail_all(self, error: HicserveError) -> None:
-        for queue in (self._anyone, *(slot.queue for slot in self._slots)):
+        for queue in self._waiting:
             while (queued := queue.pop()) is not None:
                 _settle(queued, error)
         for slot in self._slots:
-            for queued in slot.sent:
-                _settle(queued, error)
+            if slot.job is not None:
+                _settle(slot.job, error)
+
+
+def _create_cache(budget: int, workers: int) -> tuple[SegmentRef | None, CacheMemory | None]:
+    """Its pages take memory only once they are written."""
+    if not budget:
+        return None, None
+    size = CacheMemory.size(budget, workers)
+    try:
+        handle, memory = create_memory("cache", size)
+    except (OSError, OverflowError) as error:
+        raise StartupError(
+            f"Cannot reserve {format_bytes(budget)} for the cache ({error}). Lower --cache-size."
+        ) from None
+    return refer_to(size, handle), CacheMemory.over(memory, budget, workers)
+
+
+def _take_job(slot: _Slot) -> QueuedJob | None:
+    queued, slot.job, slot.refused_host = slot.job, None, None
+    slot.hosts.clear()
+    if queued is not None:
+        queued.running = False
+    return queued
+
+
+async def _abandon(request: list[QueuedJob], wait: bool) -> None:
+    """Drop a request's jobs. A caller that will use their memory again must `wait` for writers."""
+    jobs = request.copy()
+    request.clear()
+    try:
+        if wait:
+            for queued in jobs:
+                if not queued.running:
+                    queued.outcome.cancel()
+            await asyncio.gather(*(queued.outcome for queued in jobs), return_exceptions=True)
+    finally:
+        discard(queued.outcome for queued in jobs)
 
 
 def _settle(queued: QueuedJob, error: HicserveError | None, result: object = None) -> None:

@@ -13,8 +13,8 @@ from hicserve._memory.lru import Lru
 from hicserve.app.launch_folder import leave_if_deleted
 from hicserve.workers.protocol import channel
 from hicserve.workers.protocol.inputs import FillDNA
-from hicserve.workers.protocol.jobs import Ask, Forget, Progress, Reply, SegmentRef
-from hicserve.workers.protocol.startup import WorkerSettings, run_worker
+from hicserve.workers.protocol.jobs import Ask, AskForHost, Forget, Progress, Reply, SegmentRef
+from hicserve.workers.protocol.startup import Place, WorkerSettings, run_worker
 
 _ENVIRONMENT = {
     "OMP_NUM_THREADS": "1",
@@ -33,7 +33,7 @@ _REAP_PATIENCE = 5.0
 class WorkerProcess:
     """A spawned worker and its connection. It shares no queue or lock, so it can die any time."""
 
-    def __init__(self, settings: WorkerSettings) -> None:
+    def __init__(self, settings: WorkerSettings, place: Place) -> None:
         os.environ.update(_ENVIRONMENT)
         leave_if_deleted()
         self._socket, theirs = socket.socketpair()
@@ -41,9 +41,11 @@ class WorkerProcess:
         self._descriptors, their_descriptors = socket.socketpair()
         self._descriptors.setblocking(False)
         with theirs, their_descriptors:
+            if place.cache is not None:
+                self._pass_descriptor(place.cache)
             context = multiprocessing.get_context("spawn")
             self._process = context.Process(
-                target=run_worker, args=(theirs, their_descriptors, settings)
+                target=run_worker, args=(theirs, their_descriptors, settings, place)
             )
             self._process.start()
         assert self._process.pid is not None
@@ -53,7 +55,7 @@ class WorkerProcess:
         self._indexes: dict[str, bytes] = {}
         self.closed = asyncio.Event()
 
-    async def listen(self, on_reply: Callable[[Reply | Progress | Ask], None]) -> None:
+    async def listen(self, on_reply: Callable[[Reply | Progress | Ask | AskForHost], None]) -> None:
         self._transport, _ = await asyncio.get_running_loop().create_connection(
             lambda: channel.Receiver(on_reply, self.closed.set), sock=self._socket
         )
@@ -69,11 +71,14 @@ class WorkerProcess:
     def attach(self, segment: SegmentRef) -> None:
         """Have the worker map a segment before its next job. Raises OSError if that cannot be."""
         if self._mapped.get(segment.number) is None:
-            if isinstance(segment.handle, int):
-                with contextlib.suppress(ConnectionError):  # it has died, as will be noticed
-                    socket.send_fds(self._descriptors, [b"+"], [segment.handle])
+            self._pass_descriptor(segment)
             self._mapped.put(segment.number, Forget(segment.number))
             self.send(segment)
+
+    def _pass_descriptor(self, segment: SegmentRef) -> None:
+        if isinstance(segment.handle, int):
+            with contextlib.suppress(ConnectionError):  # it has died, as will be noticed
+                socket.send_fds(self._descriptors, [b"+"], [segment.handle])
 
     def forget(self, segment: int) -> None:
         self._mapped.drop(segment)

@@ -51,7 +51,7 @@ class Metrics(Collector):
 
     def collect(self) -> Iterator[Metric]:
         pool = self._pool
-        hits, misses, decoded, size = map(sum, zip(*pool.counters, strict=True))
+        hits, misses, decoded = map(sum, zip(*pool.counters, strict=True))
         for name, text, value in (
             ("cache_hits", "Blocks of rows found in the cache.", hits),
             ("cache_misses", "Blocks of rows read from a file.", misses),
@@ -60,7 +60,7 @@ class Metrics(Collector):
         ):
             yield CounterMetricFamily(f"hicserve_{name}", text, value)
         for name, text, value in (
-            ("cache_bytes", "Size of the cache in all workers.", size),
+            ("cache_bytes", "Size of the cache in memory.", pool.cache_bytes),
             ("workers_ready", "Workers that take jobs.", pool.ready),
             ("queue_depth", "Jobs waiting or running.", pool.queued),
             ("requests_active", "Requests in progress.", self._requests.held),

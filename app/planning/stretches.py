@@ -1,9 +1,7 @@
 """Outputs whose items are stretches of a genome, or of tracks."""
 
 import math
-import zlib
 from abc import abstractmethod
-from collections import defaultdict
 from dataclasses import dataclass, replace
 from typing import Self
 
@@ -16,8 +14,6 @@ from hicserve.workers.protocol.jobs import SegmentRef
 # What a job may read and write, in bases and bytes: some milliseconds of work.
 _JOB = 16 << 20
 _PER_STRETCH = 1 << 16
-# A track's decoded pages are kept by one worker for each span of this many bases.
-_TRACK_SPAN = 1 << 23
 
 
 @dataclass(frozen=True)
@@ -31,23 +27,15 @@ class StretchOutput(Output):
         return replace(self, leading=(end - start,), stretches=self.stretches[start:end])
 
     def jobs(self, router: Router, segment: SegmentRef, offset: int) -> PlacedJobs:
-        owned: defaultdict[int | None, list[tuple[list[Stretch], int]]] = defaultdict(list)
-        for number, item in enumerate(self.stretches):
-            owned[self._worker(router, item[0])].append((item, offset + number * self.item_nbytes))
+        items = [(item, offset + k * self.item_nbytes) for k, item in enumerate(self.stretches)]
         cost = self.item_nbytes + len(self.stretches[0]) * (self._bases + _PER_STRETCH)
-        step = max(1, _JOB // cost)
-        return [
-            (worker, self._job(segment.number, items[k : k + step]))
-            for worker, items in owned.items()
-            for k in range(0, len(items), step)
-        ]
+        step = max(1, min(_JOB // cost, -(-len(items) // max(router.idle, 1))))
+        starts = range(0, len(items), step)
+        return [(None, self._job(segment.number, items[k : k + step])) for k in starts]
 
     @property
     def _bases(self) -> int:
         return self.length
-
-    def _worker(self, router: Router, stretch: Stretch) -> int | None:
-        return None
 
     @abstractmethod
     def _job(self, segment: int, items: list[tuple[list[Stretch], int]]) -> FillInputs: ...
@@ -76,10 +64,6 @@ class TracksOutput(StretchOutput):
     @property
     def _bases(self) -> int:
         return self.length * self.wanted.resolution
-
-    def _worker(self, router: Router, stretch: Stretch) -> int | None:
-        place = zlib.crc32(f"{stretch.file.identity}{stretch.chrom}".encode(errors="replace"))
-        return router.keeper(place + stretch.start // _TRACK_SPAN)
 
     def _job(self, segment: int, items: list[tuple[list[Stretch], int]]) -> FillInputs:
         tracks = self.wanted

@@ -2,45 +2,42 @@
 
 import functools
 import math
-from collections.abc import Hashable
-from typing import TypeAlias
 
 import numpy as np
 
 from hicserve._arrays import Array, Floats
-from hicserve._memory.lru import Lru
 from hicserve._wire.inputs import TrackStep
 from hicserve.errors import DtypeOverflowError
 from hicserve.transforms import Clip, Log, Scale
 from hicserve.workers import progress
+from hicserve.workers.cache.shared import SharedCache, SharedPages
 from hicserve.workers.protocol.files import FileVersion
 from hicserve.workers.protocol.inputs import DescribeTrack, FillTracks, InputDescription, Stretch
 from hicserve.workers.readers.bigwig import BigWig
 from hicserve.workers.readers.open_files import OpenFiles
 from hicserve.workers.readers.sources import open_source
 
-Pages: TypeAlias = Lru[Hashable, Array] | None
-
 _PIECE = 1 << 16  # bins that are held in float64 at once
 
 
-def describe(files: OpenFiles, pages: Pages, job: DescribeTrack) -> InputDescription:
-    with files.using("Track", job.sample, job.file, lambda: _open(files, job.file, pages)) as track:
+def describe(files: OpenFiles, cache: SharedCache | None, job: DescribeTrack) -> InputDescription:
+    with files.using("Track", job.sample, job.file, lambda: _open(files, job.file, cache)) as track:
         return InputDescription("bigwig", track.chromsizes, b"")
 
 
-def fill(files: OpenFiles, pages: Pages, memory: Array, job: FillTracks) -> None:
+def fill(files: OpenFiles, cache: SharedCache | None, memory: Array, job: FillTracks) -> None:
     for stretches, offset in job.items:
         shape = (len(stretches), job.length)[:: -1 if job.channels_last else 1]
         item: Array = np.ndarray(shape, job.dtype, memory, offset)
         for stretch, out in zip(stretches, item.T if job.channels_last else item, strict=True):
-            opener = functools.partial(_open, files, stretch.file, pages)
+            opener = functools.partial(_open, files, stretch.file, cache)
             with files.using("Track", stretch.name, stretch.file, opener) as track:
                 _write(track, stretch, job, out[::-1] if stretch.reverse else out)
             progress.report()
 
 
-def _open(files: OpenFiles, file: FileVersion, pages: Pages) -> BigWig:
+def _open(files: OpenFiles, file: FileVersion, cache: SharedCache | None) -> BigWig:
+    pages = None if cache is None else SharedPages(cache, file)
     return BigWig(open_source(file, files.settings), pages, file.key)
 
 

@@ -40,7 +40,7 @@ class Matrix(ABC):
     def counts(self, rects: list[Rect], reach: int) -> list[Array]:
         """Each rectangle's counts, mirrored, in a new array of some exact dtype.
 
-        `reach` is the side of the whole window, from which a cache tells what is worth keeping.
+        `reach` is the window's shorter side, from which a cache tells what is worth keeping.
         """
         return self.scatter([enclosing_area(rects, self.view.symmetric)], rects)
 

@@ -29,7 +29,7 @@ def write_share(matrix: Matrix, window: Window, lo: int, hi: int, out: Array) ->
     rects = share(window.inside, lo, hi, view.symmetric)
     if not rects:
         return
-    reach = max(window.height, window.width)
+    reach = min(window.height, window.width)
     for rect, stored in zip(rects, matrix.counts(rects, reach), strict=True):
         counts, rows, columns = _oriented(matrix, window, rect, stored)
         top, left = _corner(window, rect)
@@ -50,7 +50,7 @@ def read_layers(matrix: Matrix, window: Window) -> tuple[Array, Floats, Floats]:
     rect = window.inside
     layers = None
     if rect[0] < rect[1] and rect[2] < rect[3]:
-        (stored,) = matrix.counts([rect], max(window.height, window.width))
+        (stored,) = matrix.counts([rect], min(window.height, window.width))
         layers = _oriented(matrix, window, rect, stored)
         if not window.padded:
             return layers

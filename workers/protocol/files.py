@@ -17,6 +17,11 @@ def is_remote(location: str) -> bool:
     return location.startswith(("s3://", "https://", "http://"))
 
 
+def host_of(location: str) -> str | None:
+    """The host or bucket of a remote file."""
+    return location.split("/")[2].rpartition("@")[2] if is_remote(location) else None
+
+
 class FileVersion(NamedTuple):
     """A file as it was at one moment. Everything that is read or cached belongs to one."""
 

@@ -1,6 +1,7 @@
 """The messages between the front end and a worker. `handlers` carries the jobs out."""
 
 import pickle
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any, Generic, NamedTuple, TypeAlias, TypeVar
 
@@ -10,7 +11,6 @@ from hicserve._arrays import Array, Floats, Ints
 from hicserve._genome.bins import Bins
 from hicserve.errors import HicserveError
 from hicserve.workers.protocol.files import Contents, Description, FileVersion, WeightFlaws
-from hicserve.workers.protocol.ownership import deal, owned
 from hicserve.workers.protocol.views import View
 from hicserve.workers.protocol.windows import Window, Windows, stored_rows
 
@@ -120,6 +120,16 @@ class DrawTile(ViewJob[bytes]):
     genome_ends: tuple[int, int]  # in tile pixels; negative if the tile starts past the genome
 
 
+class Share(NamedTuple):
+    """The cells of a window that some stored rows decide. Shares sort as they lie in files."""
+
+    view: int
+    lo: int
+    hi: int
+    offset: int
+    window: Window
+
+
 @dataclass
 class Fill(SegmentJob[None]):
     """Write a slice of a plan into a segment.
@@ -133,28 +143,43 @@ class Fill(SegmentJob[None]):
     view_of: list[int]
     offsets: list[int]
     packed_windows: bytes
-    # Which share of each to write: these stored rows, or those of worker k of n.
-    rows: list[list[int]] | None
-    owner: tuple[int, int] | None = None
+    rows: Sequence[Sequence[int]] | None  # the stored rows of each share, unless all are whole
 
     @property
     def views(self) -> dict[int, View]:
         return {number: pickle.loads(view) for number, view in self.packed_views.items()}
 
-    def shares(self, views: dict[int, View]) -> list[tuple[int, int, int, int, Window]]:
-        """The key of the view, the first and end stored row, the offset and the window of each."""
+    def shares(self, views: dict[int, View]) -> list[Share]:
         table = np.frombuffer(self.packed_windows, np.int64).reshape(len(self.view_of), -1)
-        items = zip(self.view_of, self.offsets, Windows(table), strict=True)
-        if self.owner is None:
-            paired = zip(items, self.rows or (), strict=True)
-            return [(number, lo, hi, at, window) for (number, at, window), (lo, hi) in paired]
-        deals = {number: deal(view, self.owner[1]) for number, view in views.items()}
-        return sorted(
-            (number, lo, hi, at, window)
-            for number, at, window in items
-            for lo, hi in owned(
-                *stored_rows(window.inside, views[number].symmetric), *deals[number], *self.owner
-            )
+        windows = list(Windows(table))
+        rows = self.rows or [
+            stored_rows(window.inside, views[number].symmetric)
+            for number, window in zip(self.view_of, windows, strict=True)
+        ]
+        items = zip(self.view_of, rows, self.offsets, windows, strict=True)
+        return [Share(number, lo, hi, at, window) for number, (lo, hi), at, window in items]
+
+    def part(self, start: int, end: int) -> "Fill":
+        view_of, width = self.view_of[start:end], len(self.packed_windows) // len(self.view_of)
+        return Fill(
+            self.segment,
+            self.dtype,
+            {number: self.packed_views[number] for number in view_of},
+            view_of,
+            self.offsets[start:end],
+            self.packed_windows[start * width : end * width],
+            self.rows and self.rows[start:end],
+        )
+
+    def only(self, shares: list[Share]) -> "Fill":
+        return Fill(
+            self.segment,
+            self.dtype,
+            {share.view: self.packed_views[share.view] for share in shares},
+            [share.view for share in shares],
+            [share.offset for share in shares],
+            np.array([share.window for share in shares], np.int64).tobytes(),
+            [[share.lo, share.hi] for share in shares],
         )
 
     @property
@@ -216,6 +241,22 @@ class Ask(NamedTuple):
     part: slice | None
 
 
+class AskForHost(NamedTuple):
+    """From a worker: may its job wait on this remote host? The `Answer` is yes or no."""
+
+    host: str
+
+
+class Postponed(BaseException):
+    """In a worker: the job would have to wait, so it goes back to the queue. It is no failure."""
+
+
+class Unfinished(NamedTuple):
+    """In place of a job's result: the jobs that are left of it, or none if it is all left."""
+
+    rest: list[Job[Any]]
+
+
 class Answer(NamedTuple):
     value: Any  # None if it is no longer held
 
@@ -226,10 +267,10 @@ class Progress(NamedTuple):
     compiling: bool
 
 
-# A worker's cache: its hits, misses and decoded blocks since the start, and its bytes now.
-Counters: TypeAlias = tuple[int, int, int, int]
-NO_COUNTS = (0, 0, 0, 0)
+# The blocks that a worker has found in the cache, missed, and decoded into it, since its start.
+Counters: TypeAlias = tuple[int, int, int]
+NO_COUNTS = (0, 0, 0)
 
-# The result or error of the oldest unanswered job, warnings by the key of their view, and the
-# counters. A worker's first reply says that it is ready.
+# The result or error of a job, warnings by the key of their view, and the counters.
+# A worker's first reply says that it is ready.
 Reply: TypeAlias = tuple[Any, HicserveError | None, dict[str, str], Counters]

@@ -2,17 +2,18 @@
 
 import importlib
 import socket
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from hicserve._memory.pages import SharedPages
 from hicserve._store import Store
+from hicserve.workers.protocol.jobs import SegmentRef
 
 # Where sockets carry no descriptors, as on Windows, memory is shared by a tag.
 PASSES_DESCRIPTORS = hasattr(socket, "SCM_RIGHTS")
 
 
 class WorkerSettings(NamedTuple):
-    cache_size: int
+    cache_size: int  # for all workers together
     index_size: int
     fast_reader: bool
     remote_timeout: float
@@ -20,6 +21,14 @@ class WorkerSettings(NamedTuple):
     fetched: SharedPages = SharedPages()  # of remote files
 
 
-def run_worker(jobs: socket.socket, descriptors: socket.socket, settings: WorkerSettings) -> None:
+class Place(NamedTuple):
+    """Which worker of how many it is, and the memory of their cache."""
+
+    number: int
+    workers: int
+    cache: SegmentRef | None
+
+
+def run_worker(*arguments: Any) -> None:
     """The target of a spawned process. The worker's own code is loaded there alone."""
-    importlib.import_module("hicserve.workers.main").work(jobs, descriptors, settings)
+    importlib.import_module("hicserve.workers.main").work(*arguments)

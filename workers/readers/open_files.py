@@ -9,7 +9,9 @@ from typing import Any, TypeVar
 from hicserve._limits import descriptor_share
 from hicserve._memory.lru import Lru
 from hicserve.errors import FileChangedError, HicserveError, UnavailableError, UnreadableFileError
-from hicserve.workers.protocol.files import FileVersion, is_remote
+from hicserve.workers import held
+from hicserve.workers.protocol.files import FileVersion, host_of, is_remote
+from hicserve.workers.protocol.jobs import Postponed
 from hicserve.workers.readers.failures import NO_DESCRIPTORS, error_number, may_pass
 from hicserve.workers.readers.formats import open_file
 from hicserve.workers.readers.interface import ContactFile, Pixels, ReaderSettings
@@ -22,26 +24,42 @@ _OPEN_LEVELS = 256
 class OpenFiles:
     """All reading goes through here, so that every failure names its sample."""
 
-    def __init__(self, settings: ReaderSettings, on_change: Callable[[str], None]) -> None:
+    def __init__(self, settings: ReaderSettings) -> None:
         self.settings = settings
-        self._on_change = on_change
         # Keyed by identity: HDF5 would answer a second open of one file from the first's cache.
         self._files: Lru[str, tuple[FileVersion, Any]] = Lru(descriptor_share(64), self._close)
         self._levels: Lru[tuple[str, str], Pixels] = Lru(_OPEN_LEVELS)
         self._in_use: dict[FileVersion, str] = {}
         self._read: set[FileVersion] = set()
+        self._turns: dict[str, bool] = {}
 
     def use(self, sample: str, version: FileVersion) -> None:
         """Record that the current job depends on this version."""
         self._in_use[version] = sample
 
+    def take_turn(self, location: str) -> None:
+        """Before a job uses a remote host: postpone it, if too many others may be waiting there."""
+        if (host := host_of(location)) is not None:
+            if host not in self._turns:
+                self._turns[host] = held.may_wait_on(host)
+            if not self._turns[host]:
+                raise Postponed
+
+    def confirm_reads(self) -> None:
+        """Raise if a file has changed that was just read, before others are given its content."""
+        self._confirm({version: self._in_use[version] for version in self._read})
+
     def confirm(self) -> None:
         """End a job: raise if a file that it used has changed since it was planned."""
         used, self._in_use = self._in_use, {}
+        self._turns.clear()
+        self._confirm(used)
+
+    def _confirm(self, used: dict[FileVersion, str]) -> None:
         read, self._read = self._read, set()
-        changed = [version for version in used if not _is_current(version, version in read)]
+        changed = [version for version in used if not is_current(version, version in read)]
         for version in changed:
-            self._retire(version)
+            self._files.drop(version.identity)
         if changed:
             raise FileChangedError(
                 f"The file of {used[changed[0]]!r} is changing. Try again when it rests."
@@ -50,8 +68,8 @@ class OpenFiles:
     def close_changed(self) -> None:
         """Let go of replaced and deleted files, whose disk space an open handle would hold."""
         for _, (version, _) in self._files.items():
-            if not _is_current(version):
-                self._retire(version)
+            if not is_current(version):
+                self._files.drop(version.identity)
 
     def reading(self, sample: str, version: FileVersion) -> AbstractContextManager[ContactFile]:
         return self.using("Sample", sample, version, lambda: open_file(version, self.settings))
@@ -61,18 +79,19 @@ class OpenFiles:
         self, kind: str, name: str, version: FileVersion, open_it: Callable[[], Opened]
     ) -> Iterator[Opened]:
         """An open file. What its libraries raise becomes a typed error."""
+        self.take_turn(version.location)
         self.use(name, version)
         self._read.add(version)
         try:
             entry = self._files.get(version.identity)
             if entry is not None and entry[0].key != version.key:
-                self._retire(entry[0])
+                self._files.drop(entry[0].identity)
                 entry = None
             if entry is None:
                 # A busy worker never tidies, and would hold each file that this one replaced.
                 for _, (other, _) in self._files.items():
-                    if other.location == version.location and not _is_current(other):
-                        self._retire(other)
+                    if other.location == version.location and not is_current(other):
+                        self._files.drop(other.identity)
                 entry = self._files.put(version.identity, (version, open_it()))
             yield entry[1]
         except MemoryError:
@@ -98,10 +117,6 @@ class OpenFiles:
             name = (version.key, group)
             yield self._levels.get(name) or self._levels.put(name, file.pixels(group))
 
-    def _retire(self, version: FileVersion) -> None:
-        self._files.drop(version.identity)
-        self._on_change(version.key)
-
     def _close(self, entry: tuple[FileVersion, Any]) -> None:
         version, file = entry
         for name, _ in self._levels.items():
@@ -111,7 +126,7 @@ class OpenFiles:
             file.close()
 
 
-def _is_current(version: FileVersion, was_read: bool = False) -> bool:
+def is_current(version: FileVersion, was_read: bool = False) -> bool:
     if is_remote(version.location):
         return True  # each reply is held to the version instead
     if was_read:

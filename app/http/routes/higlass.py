@@ -62,7 +62,7 @@ def routes(catalog: Catalog, pool: Pool, buffers: StreamBuffers, limits: Limits)
 
         async def answer(tile_id: str) -> bytes:
             job = await tilesets.plan_tile(catalog, tile_id, limits.max_source_pixels)
-            return await pool.run_one(job, pool.router.owner(job.view, job.corner[0]))
+            return await pool.run_one(job)
 
         return await for_each(request, d, answer, _TILE_BYTES)
 

@@ -1,11 +1,11 @@
 """Exact means of a bigWig track."""
 
 from collections.abc import Callable, Hashable, Iterator
+from typing import Protocol
 
 import numpy as np
 
 from hicserve._arrays import Array
-from hicserve._memory.lru import Lru
 from hicserve.workers.readers.bigwig import kernels
 from hicserve.workers.readers.bigwig.file import BigWigFile
 from hicserve.workers.readers.bigwig.pages import PAGE, cut_pages, runs_of
@@ -14,6 +14,12 @@ from hicserve.workers.readers.byte_source import ByteSource
 _PAGES_A_DECODE = 16
 _ENTRY_COST = 400  # the bytes of a cached page's key and array object
 _FARTHEST = 1 << 60  # keeps the kernels' sums of coordinates within int64
+
+
+class PageCache(Protocol):
+    def get(self, key: Hashable) -> Array | None: ...
+
+    def put(self, key: Hashable, value: Array, cost: int) -> Array: ...
 
 
 class BigWig:
@@ -28,7 +34,7 @@ class BigWig:
     """
 
     def __init__(
-        self, source: ByteSource, cache: Lru[Hashable, Array] | None = None, key: Hashable = None
+        self, source: ByteSource, cache: PageCache | None = None, key: Hashable = None
     ) -> None:
         try:
             self._file = BigWigFile(source)
