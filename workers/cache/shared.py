@@ -42,7 +42,7 @@ class SharedCache:
             self.ring.put(name, *tile)
 
 
-class SharedPages:
+class TrackPages:
     """The decoded pages of one track, which are arrays of uint16, in the ring."""
 
     def __init__(self, cache: SharedCache, file: FileVersion) -> None:

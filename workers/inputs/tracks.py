@@ -10,7 +10,7 @@ from hicserve._wire.inputs import TrackStep
 from hicserve.errors import DtypeOverflowError
 from hicserve.transforms import Clip, Log, Scale
 from hicserve.workers import progress
-from hicserve.workers.cache.shared import SharedCache, SharedPages
+from hicserve.workers.cache.shared import SharedCache, TrackPages
 from hicserve.workers.protocol.files import FileVersion
 from hicserve.workers.protocol.inputs import DescribeTrack, FillTracks, InputDescription, Stretch
 from hicserve.workers.readers.bigwig import BigWig
@@ -37,7 +37,7 @@ def fill(files: OpenFiles, cache: SharedCache | None, memory: Array, job: FillTr
 
 
 def _open(files: OpenFiles, file: FileVersion, cache: SharedCache | None) -> BigWig:
-    pages = None if cache is None else SharedPages(cache, file)
+    pages = None if cache is None else TrackPages(cache, file)
     return BigWig(open_source(file, files.settings), pages, file.key)
 
 
