@@ -12,8 +12,8 @@ from hicserve.app.http.request_state import state_of
 from hicserve.app.settings import Settings, is_loopback
 from hicserve.errors import AccessError
 
-# The page holds no data, and must load before it can ask for the token.
-_OPEN_PATHS = ("/healthz", "/readyz", "/")
+# The two pages hold no data, and must load before they can ask for the token.
+_OPEN_PATHS = ("/healthz", "/readyz", "/", "/docs")
 
 
 class Access:

@@ -1,7 +1,6 @@
 """The ASGI application."""
 
 import functools
-from pathlib import Path
 from typing import get_type_hints
 
 from fastapi import APIRouter, FastAPI, Request
@@ -10,7 +9,6 @@ from fastapi.routing import APIRoute
 from starlette.exceptions import HTTPException
 from starlette.middleware.cors import CORSMiddleware
 from starlette.responses import Response
-from starlette.staticfiles import StaticFiles
 from starlette.types import ASGIApp, Receive, Scope, Send
 
 from hicserve._messages import quote
@@ -29,7 +27,7 @@ from hicserve.app.http.array_replies import ArrayReplies
 from hicserve.app.http.metrics import Metrics
 from hicserve.app.http.replies import problem, problem_for
 from hicserve.app.http.request_log import RequestLog
-from hicserve.app.http.routes import higlass, inputs, matrices, operations, samples
+from hicserve.app.http.routes import higlass, inputs, matrices, operations, page, samples
 from hicserve.app.settings import Settings
 
 
@@ -47,6 +45,7 @@ def create_app(
         title="hicserve",
         version=__version__,
         summary="Hi-C contact matrices by region. Coordinates are 0-based and half-open.",
+        docs_url=None,
         redoc_url=None,
         redirect_slashes=False,
     )
@@ -57,7 +56,8 @@ def create_app(
     api.include_router(inputs.routes(catalog, arrays, settings))
     api.include_router(higlass.routes(catalog, pool, buffers, settings))
     api.include_router(operations.routes(pool, segments, metrics))
-    api.mount("/static", StaticFiles(directory=Path(__file__).with_name("static")))
+    api.include_router(page.routes(catalog, settings))
+    api.mount("/static", page.PageFiles())
     api.openapi = functools.cache(lambda: openapi.describe(api))  # type: ignore[method-assign]
     api.add_exception_handler(HTTPException, _no_route)
     api.add_exception_handler(RequestValidationError, _bad_parameter)

@@ -1,9 +1,7 @@
-"""Health, metrics, the shared-memory socket, and the browser page."""
-
-from pathlib import Path
+"""Health, metrics, and the shared-memory socket."""
 
 from fastapi import APIRouter, Request, Response
-from fastapi.responses import FileResponse, PlainTextResponse
+from fastapi.responses import PlainTextResponse
 
 from hicserve._wire.replies import TransportInfo
 from hicserve.app.delivery.segment_socket import SegmentSocket
@@ -11,8 +9,6 @@ from hicserve.app.dispatch.pool import Pool
 from hicserve.app.http.metrics import Metrics
 from hicserve.errors import UnavailableError
 
-_PAGE = Path(__file__).parent.with_name("static") / "index.html"
-_PAGE_POLICY = "default-src 'self'; img-src 'self' data:; base-uri 'none'; frame-ancestors 'self'"
 _PROXY_HEADERS = ("x-forwarded-for", "forwarded", "via")
 
 
@@ -44,9 +40,5 @@ def routes(pool: Pool, segments: SegmentSocket, counted: Metrics) -> APIRouter:
         proxied = any(name in request.headers for name in _PROXY_HEADERS)
         socket = None if proxied else segments.address
         return TransportInfo(socket=socket, instance=segments.instance, proxied=proxied)
-
-    @router.get("/", include_in_schema=False)
-    async def page() -> Response:
-        return FileResponse(_PAGE, headers={"content-security-policy": _PAGE_POLICY})
 
     return router

@@ -1,60 +1,80 @@
-// Requests to the server. The token is kept for this tab, and never goes into a URL.
+// Requests to the server.
 
-const dialog = document.getElementById("login");
-let asking = null;
+import { askForToken, token } from "./token.js";
 
-export const hasToken = () => sessionStorage.getItem("token") !== null;
+const FRAMED = "application/vnd.hicserve.framed";
+const ARRAYS = { "<f4": Float32Array, "|u1": Uint8Array };
+const ASK_AGAIN_MS = 400;
 
-function askForToken() {
-  asking ??= new Promise((resolve) => {
-    const field = document.getElementById("token");
-    const reason = hasToken() ? "That token was not accepted." : "This server needs a token.";
-    document.getElementById("login-reason").textContent = reason;
-    field.value = "";
-    dialog.onclose = () => {
-      const token = field.value.trim().replace(/[^!-~]/g, "?");
-      if (token) sessionStorage.setItem("token", token);
-      asking = null;
-      resolve(Boolean(token));
-    };
-    dialog.showModal();
-  });
-  return asking;
-}
-
-async function request(path, signal, accept = "*/*") {
-  for (;;) {
-    const headers = { accept };
-    if (hasToken()) headers.authorization = `Bearer ${sessionStorage.getItem("token")}`;
-    const reply = await fetch(path, { headers, signal }).catch((error) => {
-      throw signal?.aborted ? error : new Error("The server does not answer. Is it running?");
-    });
-    if (reply.ok) return reply;
-    if (reply.status === 401 && (await askForToken())) continue;
-    const problem = await reply.json().catch(() => ({}));
-    throw new Error(problem.detail ?? `The server answered ${reply.status}.`);
+// `status` and `code` are the server's, if it answered. `field` is the control that is at fault.
+export class Problem extends Error {
+  constructor(message, facts = {}) {
+    super(message);
+    Object.assign(this, facts);
   }
-}
-
-export async function listSamples(search, limit) {
-  return (await request(`v1/samples?${new URLSearchParams({ search, limit, brief: true })}`)).json();
-}
-
-export async function describeSample(name) {
-  return (await request(`v1/samples/${encodeURIComponent(name)}`)).json();
 }
 
 // Colons and commas are legal in a query, and keep regions readable.
 export const queryText = (query) => String(new URLSearchParams(query)).replace(/%3A|%2C/g, decodeURIComponent);
-export const matrixPath = (query) => `v1/matrix?${queryText(query)}`;
 
-// A float32 window: its manifest, its values, and the bytes of its npy file.
-export async function fetchMatrix(query, signal) {
-  const reply = await request(matrixPath(query), signal, "application/vnd.hicserve.framed");
-  const bytes = new Uint8Array(await reply.arrayBuffer());
-  const lineEnd = bytes.indexOf(10);
-  const manifest = JSON.parse(new TextDecoder().decode(bytes.subarray(0, lineEnd)));
-  const npy = bytes.slice(lineEnd + 1);
-  const values = new Float32Array(npy.buffer, 10 + npy[8] + 256 * npy[9]);
-  return { manifest, values, npy };
+// Any reply but a 401 that a token can mend.
+export async function send(path, { signal, headers, body } = {}) {
+  for (;;) {
+    const sent = token();
+    const authorization = sent === null ? {} : { authorization: `Bearer ${sent}` };
+    const posted = body === undefined ? {} : { method: "POST", body };
+    const reply = await fetch(path, { signal, headers: { ...headers, ...authorization }, ...posted }).catch(lost);
+    if (reply.status !== 401 || !(await askForToken(sent))) return reply;
+  }
+}
+
+function lost(error) {
+  if (error.name === "AbortError") throw error;
+  throw new Problem("Check that it is running, and read its log.", { title: "The server does not answer" });
+}
+
+// The body of a reply that succeeded. While the server prepares it, `onProgress` is told how far it is.
+async function read(path, { onProgress, signal, accept = "application/json", body } = {}) {
+  const headers = { accept, "hicserve-progress": "1" };
+  for (;;) {
+    const reply = await send(path, { signal, headers, body });
+    const bytes = new Uint8Array(await reply.arrayBuffer().catch(lost));
+    if (reply.ok) return bytes;
+    const problem = problemIn(reply, new TextDecoder().decode(bytes));
+    if (problem.code !== "preparing") throw problem;
+    if (problem.progress && !signal?.aborted) onProgress?.(problem.progress);
+    await new Promise((resolve) => setTimeout(resolve, ASK_AGAIN_MS));
+  }
+}
+
+function problemIn(reply, text) {
+  const { status } = reply;
+  if (status === 401) return new Problem("Nothing can be shown without it.", { status, title: "This server needs a token" });
+  if (reply.headers.get("content-type")?.startsWith("application/problem+json")) {
+    const { detail, code, progress } = JSON.parse(text);
+    const title = status >= 500 && `The server could not answer (${status}, ${code})`;
+    return new Problem(detail, { status, code, progress, title });
+  }
+  const words = text.replace(/<(head|script|style)\b[^]*?<\/\1>|<[^>]*>/gi, " ").replace(/\s+/g, " ").trim();
+  return new Problem(words.slice(0, 300), { status, title: `Something before the server answered ${status}` });
+}
+
+export async function getJson(path, query, options) {
+  return JSON.parse(new TextDecoder().decode(await read(query ? `${path}?${queryText(query)}` : path, options)));
+}
+
+// A result's manifest and its arrays, each with its values and the bytes of its npy file.
+export async function getArrays(path, options) {
+  const bytes = await read(path, { ...options, accept: FRAMED });
+  const text = (start, end) => new TextDecoder().decode(bytes.subarray(start, end));
+  let place = bytes.indexOf(10) + 1;
+  const manifest = JSON.parse(text(0, place));
+  const arrays = [manifest, ...Object.values(manifest.inputs ?? {})].map(({ shape }) => {
+    const head = 10 + bytes[place + 8] + 256 * bytes[place + 9];
+    const Values = ARRAYS[text(place + 10, place + head).match(/'descr': '(.+?)'/)[1]];
+    const count = shape.reduce((product, side) => product * side, 1);
+    const npy = bytes.slice(place, (place += head + count * Values.BYTES_PER_ELEMENT));
+    return { shape, npy, values: new Values(npy.buffer, head, count) };
+  });
+  return { manifest, arrays };
 }

@@ -1,154 +1,177 @@
-// The page: the view lives in the URL, and every change redraws from it.
+// The page. Every action changes the view in the URL, and `render` draws all from that.
 
-import { describeSample, listSamples, queryText } from "./api.js";
 import { fitScale } from "./colours.js";
+import { forgetEdits, listenToControls, markFault, showChoices, showView } from "./controls.js";
+import { $, showProblem } from "./dom.js";
+import { kindOf } from "./kinds.js";
+import { loadInputs, loadMap, loadTrack } from "./load.js";
 import { Panel } from "./panel.js";
-import { buildQuery, findGoodRegion, loadMap, scaleKind, snippets } from "./queries.js";
-import { basePairs, moved, regionText } from "./regions.js";
-
-const FIELDS = ["region", "region2", "resolution", "balance", "transform"];
-const LISTED = 200;
-const $ = (id) => document.getElementById(id);
+import { describe, planView } from "./plan.js";
+import { moved, regionText } from "./regions.js";
+import { listFiles, listenToSidebar, showTicks } from "./sidebar.js";
+import { pythonLines, shellLines } from "./snippets.js";
+import { allowAsking } from "./token.js";
+import { readView, subjectsOf, writeView } from "./view.js";
 
 const panels = new Map();
-let shown = null; // where the first panel is, which moves start from
+let served = { genomes: [], tracks: [] };
 let loading = new AbortController();
-let searches = 0;
-
-function readView() {
-  const query = new URLSearchParams(location.search);
-  const fields = FIELDS.map((name) => [name, query.get(name) ?? ""]);
-  return { samples: query.getAll("sample"), ...Object.fromEntries(fields) };
-}
-
-function writeView(view, replace) {
-  const query = new URLSearchParams(view.samples.map((name) => ["sample", name]));
-  for (const name of FIELDS) if (view[name]) query.set(name, view[name]);
-  history[replace ? "replaceState" : "pushState"](null, "", `?${queryText(query)}`);
-}
+// The view's regions in base pairs, and its bin size, once the server has read them.
+let located = null;
+// The subjects that the view's region, weights and resolution were last fitted to.
+let fitted = null;
 
 function change(changes, replace = false) {
   writeView({ ...readView(), ...changes }, replace);
-  return render();
-}
-
-function showError(error) {
-  $("error").textContent = error?.message ?? "";
-  $("error").hidden = !error;
-}
-
-function fillSelect(id, choices, value) {
-  const known = choices.some(([choice]) => String(choice) === value);
-  const options = [...choices, ...(known ? [] : [[value, value]])];
-  $(id).replaceChildren(...options.map(([choice, label]) => new Option(label, choice)));
-  $(id).value = value;
-}
-
-async function showSamples() {
-  const search = ++searches;
-  const page = await listSamples($("search").value, LISTED);
-  if (search !== searches) return page.samples;
-  $("samples").replaceChildren(...page.samples.map((sample) => {
-    const [item, label, box, note] = ["li", "label", "input", "small"].map((tag) => document.createElement(tag));
-    Object.assign(box, { type: "checkbox", value: sample.name, disabled: !sample.readable });
-    box.checked = readView().samples.includes(sample.name);
-    label.append(box, sample.name);
-    note.textContent = sample.problems.join(" ");
-    item.append(label, note);
-    return item;
-  }));
-  const more = page.next_offset === null ? "" : "Search to see more.";
-  $("more").textContent = page.samples.length ? more : "No sample found.";
-  return page.samples;
-}
-
-function arrangePanels(names) {
-  for (const [name, panel] of panels) {
-    if (!names.includes(name) && panels.delete(name)) panel.element.remove();
-  }
-  for (const name of names.filter((name) => !panels.has(name))) {
-    panels.set(name, new Panel(name, move));
-    $("panels").append(panels.get(name).element);
-  }
-  for (const box of $("samples").querySelectorAll("input")) box.checked = names.includes(box.value);
-}
-
-async function render() {
-  loading.abort();
-  const { signal } = (loading = new AbortController());
-  const view = readView();
-  showError(view.samples.length ? null : new Error("Tick a sample to show it."));
-  arrangePanels(view.samples);
-  $("panels").ariaBusy = "true";
-  const infos = view.samples.map(describeSample);
-  const lead = (await Promise.allSettled(infos)).find((outcome) => outcome.value)?.value;
-  if (lead) {
-    view.balance ||= lead.weights.includes("weight") ? "weight" : "false";
-    view.region ||= await findGoodRegion(lead, view.balance);
-  }
-  if (signal.aborted) return;
-  writeView(view, true);
-  for (const name of FIELDS) $(name).value = view[name];
-  const sizes = (lead?.resolutions ?? []).map((size) => [size, basePairs(size)]);
-  fillSelect("resolution", [["", "auto"], ...sizes], view.resolution);
-  fillSelect("balance", [...(lead?.weights ?? []).map((name) => [name, name]), ["false", "raw counts"]], view.balance);
-
-  const outcomes = await Promise.allSettled(infos.map(async (pending) => {
-    const info = await pending;
-    const query = buildQuery(view, info);
-    return { info, query, map: await loadMap(query, signal) };
-  }));
-  if (signal.aborted) return;
-  const loaded = outcomes.flatMap((outcome) => outcome.value ?? []);
-  const scale = fitScale(loaded.map(({ map }) => map.values), scaleKind(view));
-  outcomes.forEach(({ value, reason }, k) => {
-    const panel = panels.get(view.samples[k]);
-    if (value) panel.show(value.map, scale);
-    else panel.fail(reason.message);
-  });
-  if (loaded.length) {
-    const { map, info } = loaded[0];
-    shown = { sides: map.fetched, bin: map.resolution ?? 1, chromsizes: info.chromsizes };
-    if (map.resolution && !view.resolution) $("resolution").options[0].text = `auto (${basePairs(map.resolution)})`;
-  }
-  $("code").hidden = !loaded.length;
-  for (const [id, text] of Object.entries(snippets(loaded.map(({ query }) => query)))) $(id).textContent = text;
-  $("panels").ariaBusy = "false";
+  located = null;
+  render(true);
 }
 
 // A move for each axis, or null for one that stays. A view on the diagonal stays on it.
-function move(down, across) {
-  if (!shown) return;
-  const square = !readView().region2;
+function move(down, across, continued = false) {
+  const view = readView();
+  if (!located || (view.recipe && down?.scale)) return false;
   const mean = (name, usual) => ((down ?? across)[name] ?? usual) / 2 + ((across ?? down)[name] ?? usual) / 2;
   const along = { scale: mean("scale", 1), anchor: mean("anchor", 0.5), shift: mean("shift", 0) };
-  shown.sides = shown.sides.map((side, axis) => {
-    const step = square ? along : [down, across][axis] ?? {};
-    return moved(side, step, shown.chromsizes[side.chrom], shown.bin);
+  const steps = view.region2 ? [down, across] : [along, along];
+  const sides = located.sides.map((side, axis) => (steps[axis] ? moved(side, steps[axis], located.bin) : side));
+  const [region, region2] = sides.map(regionText);
+  if (`${region} ${region2}` === located.sides.map(regionText).join(" ")) return false;
+  located = { ...located, sides };
+  writeView({ ...view, region, region2: view.region2 && region2 }, continued);
+  render(false);
+  return true;
+}
+
+function arrangePanels(subjects) {
+  for (const [key, panel] of panels) {
+    if (!subjects.some((subject) => subject.key === key) && panels.delete(key)) panel.element.remove();
+  }
+  subjects.forEach(({ key, name, without }, k) => {
+    if (!panels.has(key)) panels.set(key, new Panel(name, { move, retry: start, close: () => change(without(readView())) }));
+    // Moving an element takes the focus from it.
+    const there = $("panels").children[k] ?? null;
+    if (there !== panels.get(key).element) $("panels").insertBefore(panels.get(key).element, there);
   });
-  const [region, region2] = shown.sides.map(regionText);
-  change({ region, region2: square ? "" : region2 }, true);
+  $("empty").hidden = subjects.length > 0;
 }
 
-const submit = () => change(Object.fromEntries(FIELDS.map((name) => [name, $(name).value.trim()])));
-$("controls").onsubmit = (event) => {
-  event.preventDefault();
-  submit();
-};
-for (const id of ["resolution", "balance", "transform"]) $(id).onchange = submit;
-for (const [id, step] of Object.entries({ left: { shift: -0.25 }, right: { shift: 0.25 }, in: { scale: 0.5 }, out: { scale: 2 } })) {
-  $(id).onclick = () => move(step, step);
+// `chosen` is whether the user has just made this view, and has not come to it by a link or Back.
+async function render(chosen) {
+  loading.abort();
+  const { signal } = (loading = new AbortController());
+  const view = readView();
+  forgetEdits();
+  showView(view, served);
+  showTicks(view);
+  arrangePanels(subjectsOf(view));
+  $("panels").ariaBusy = "true";
+  let problem = null;
+  try {
+    await draw(view, chosen, signal);
+  } catch (error) {
+    problem = error;
+  }
+  if (signal.aborted) return;
+  report(problem, chosen);
 }
-$("samples").onchange = ({ target }) => {
-  const others = readView().samples.filter((name) => name !== target.value);
-  change({ samples: target.checked ? [...others, target.value] : others });
-};
-$("search").oninput = () => showSamples().catch(showError);
-addEventListener("popstate", render);
 
-try {
-  const first = (await showSamples()).find((sample) => sample.readable);
-  await change(readView().samples.length || !first ? {} : { samples: [first.name] }, true);
-} catch (error) {
-  showError(error);
+function report(problem, chosen) {
+  if (problem) {
+    for (const panel of panels.values()) panel.clear();
+    $("notices").replaceChildren();
+    $("code").hidden = true;
+  }
+  showProblem($("error"), problem, start);
+  markFault(problem?.field, chosen);
+  $("panels").ariaBusy = "false";
 }
+
+async function draw(asked, chosen, signal) {
+  const described = await describe(subjectsOf(asked), signal);
+  signal.throwIfAborted();
+  const subjects = described.filter(({ info }) => info);
+  const keys = subjects.map(({ key }) => key);
+  const infos = subjects.map(({ info }) => info);
+  for (const { key, problem } of described.filter(({ info }) => !info)) panels.get(key).clear(problem);
+  if (!subjects.length) {
+    $("notices").replaceChildren();
+    $("code").hidden = true;
+    return showChoices(asked, infos);
+  }
+
+  const before = chosen && fitted && String(fitted) !== String(keys) ? fitted : null;
+  const plan = await planView(asked, subjects, served, before, signal).catch((problem) => {
+    if (!signal.aborted) showChoices(asked, infos);
+    throw problem;
+  });
+  signal.throwIfAborted();
+  const { view, recipe } = plan;
+  [located, fitted] = [plan, keys];
+  writeView(view, true);
+  showView(view, served);
+  showTicks(view);
+  showChoices(view, infos, plan);
+  $("notices").textContent = plan.notices.join(" ");
+  document.title = `${subjects.map(({ name }) => name).join(", ")} ${view.region} · hicserve`;
+
+  const outcomes = await Promise.allSettled(plan.queries.map(async (query, k) => {
+    const options = { signal, onProgress: (progress) => panels.get(keys[k]).showProgress(progress) };
+    const map = await loadMap(query, options);
+    const beside = recipe && kindOf(view).files.includes("tracks") ? [] : view.tracks;
+    const [inputs, ...tracks] = await Promise.all([
+      recipe ? loadInputs(map, recipe.inputs, options) : { strips: [], warnings: [] },
+      ...beside.map((track) => loadTrack(track, map, options)),
+    ]);
+    return { map, strips: [...inputs.strips, ...tracks], warnings: [...map.warnings, ...inputs.warnings] };
+  }));
+  signal.throwIfAborted();
+  const loaded = outcomes.flatMap(({ value }) => value ?? []);
+  const scale = fitScale(loaded.map(({ map }) => map.values), kindOf(view).colours);
+  outcomes.forEach(({ value, reason }, k) => {
+    if (value) panels.get(keys[k]).show(value, scale, kindOf(view), view);
+    else panels.get(keys[k]).clear(reason);
+  });
+  $("code").hidden = !loaded.length;
+  if (loaded.length) {
+    $("python").textContent = pythonLines(loaded, view, recipe);
+    $("curl").textContent = shellLines(loaded, view);
+  }
+}
+
+async function search() {
+  try {
+    served = await listFiles();
+    return true;
+  } catch (problem) {
+    if (problem.name === "AbortError") return true;
+    report(problem, false);
+    return false;
+  }
+}
+
+async function start() {
+  allowAsking();
+  $("panels").ariaBusy = "true";
+  if (!(await search())) return;
+  const view = readView();
+  if (!subjectsOf(view).length) writeView({ ...view, samples: served.samples?.slice(0, 1) ?? [] }, true);
+  render(false);
+}
+
+listenToControls(change, move);
+listenToSidebar(change, search);
+for (const copy of document.querySelectorAll("[data-copies]")) {
+  // Only a secure page may write to the clipboard. On any other, the text is left selected.
+  copy.onclick = () => {
+    getSelection().selectAllChildren($(copy.dataset.copies));
+    navigator.clipboard?.writeText($(copy.dataset.copies).textContent);
+  };
+}
+addEventListener("popstate", () => {
+  located = null;
+  render(false);
+});
+showView(readView(), served);
+showChoices(readView(), []);
+start();

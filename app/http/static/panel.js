@@ -1,154 +1,144 @@
-// One sample's heatmap, with its axes, colour bar and pointer.
+// One sample's figure: its heatmap, axes, colour bar, strips and pointer.
 
 import { paint } from "./colours.js";
-import { basePairs, ticks, withCommas } from "./regions.js";
+import { $, element, showProblem } from "./dom.js";
+import { fractionsIn, listenForMoves } from "./gestures.js";
+import { factsOf, fileName, meaningOf, short } from "./labels.js";
+import { clamp, regionText, ticks } from "./regions.js";
+import { drawStrip, stripEnd } from "./strips.js";
 
-const MARGIN = { left: 62, top: 26, right: 72, bottom: 6 };
-const KEYS = {
-  ArrowLeft: { shift: -0.25 }, ArrowUp: { shift: -0.25 }, ArrowRight: { shift: 0.25 }, ArrowDown: { shift: 0.25 },
-  "+": { scale: 0.5 }, "=": { scale: 0.5 }, "-": { scale: 2 },
-};
-
-function short(value, digits = 2) {
-  const tiny = value !== 0 && Math.abs(value) < 1e-3;
-  return tiny ? value.toExponential(digits - 1) : String(+value.toPrecision(digits));
-}
+const percent = (fraction) => `${100 * fraction}%`;
 
 export class Panel {
-  // `onMove(rows, columns)` is given a move for each axis, as `moved` takes it.
-  constructor(name, onMove) {
-    this.name = name;
-    this.element = document.getElementById("panel").content.firstElementChild.cloneNode(true);
-    this.part = (selector) => this.element.querySelector(selector);
-    this.canvas = this.part("canvas");
-    this.part(".name").textContent = name;
-    this.part(".download").onclick = () => this.download();
-    this.listen(onMove);
-    new ResizeObserver(() => requestAnimationFrame(() => this.draw())).observe(this.element);
+  // `actions` has `move`, as `listenForMoves` takes it, `close` and `retry`.
+  constructor(name, actions) {
+    this.element = $("panel").content.firstElementChild.cloneNode(true);
+    this.part = (name) => this.element.querySelector(`.${name}`);
+    this.retry = actions.retry;
+    this.part("name").textContent = name;
+    Object.assign(this.part("close"), { ariaLabel: `Close ${name}`, onclick: actions.close });
+    this.part("download").onclick = () => this.download();
+    listenForMoves(this.part("map"), actions.move, (down, across) => this.preview(down, across));
+    this.part("plot").onpointermove = (event) => this.point(event);
+    this.part("plot").onpointerleave = () => (this.part("cursor").hidden = true);
+    new ResizeObserver(() => requestAnimationFrame(() => this.label())).observe(this.element);
   }
 
-  // `map` holds values, height, width, rows, columns, warnings and npy.
-  show(map, scale) {
-    Object.assign(this, { map, scale });
-    this.image = paint(map.width, map.height, (k) => scale.colour(map.values[k]));
-    this.canvas.setAttribute("aria-label", `Contact map of ${this.name}, ${map.height} by ${map.width}`);
-    this.say("", map.warnings.join(" "));
-    this.draw();
+  show({ map, strips, warnings }, scale, kind, view) {
+    const { columns } = map;
+    // A recipe's inputs may reach beyond its window, and its target may not fill it.
+    const reach = strips.filter((strip) => strip.values && !strip.query).flatMap((strip) => [strip.start, stripEnd(strip)]);
+    const places = [0, columns.bins, ...reach.map((position) => columns.placeOf(position))];
+    Object.assign(this, { map, view, from: Math.min(...places), to: Math.max(...places) });
+    this.clear(null, false);
+
+    const box = this.part("box");
+    box.style.marginLeft = percent(this.across(columns.first));
+    box.style.width = percent(this.across(columns.last) - this.across(columns.first));
+    box.style.aspectRatio = clamp(map.width / map.height, 0.5, 4);
+    this.part("map").ariaLabel = `Contact map of ${map.query.sample}, ${map.height} by ${map.width}`;
+    paint(this.part("values"), map.height, map.width, (i, j) => scale.colour(map.valueAt(i, j)));
+    paint(this.part("ramp"), 256, 1, (i) => scale.ramp[255 - i]);
+    this.fill("shades", meaningOf(kind, map), [0, 0.25, 0.5, 0.75, 1].map((at) => [1 - at, short(scale.valueAt(at))]));
+    this.strips = strips.map((strip) => drawStrip(strip, columns, this.from, this.to));
+    this.element.style.setProperty("--strips", strips.length);
+    this.part("strips").replaceChildren(...this.strips.map((strip) => strip.element));
+    this.part("facts").replaceChildren(...factsOf(map).map(({ text, mark, title = "" }) =>
+      Object.assign(element(mark ? `li.${mark}` : "li", text), { title })));
+    this.part("warnings").replaceChildren(...[...new Set(warnings)].map((text) => element("p.warning", text)));
+    this.preview(0, 0);
+    this.label();
   }
 
-  fail(message) {
-    this.map = null;
-    this.say(message, "");
+  // Take the map away, and show the problem, if there is one, in its place.
+  clear(problem = null, empty = true) {
+    if (empty) this.map = null;
+    showProblem(this.part("problem"), problem, this.retry);
+    for (const name of ["plot", "download", "facts", "warnings", "readout"]) this.part(name).hidden = empty;
+    this.part("progress").hidden = this.part("cursor").hidden = true;
+    this.part("readout").textContent = "";
   }
 
-  say(problem, warning) {
-    for (const [selector, text] of [[".problem", problem], [".warning", warning], [".readout", ""]]) {
-      this.part(selector).textContent = text;
-      this.part(selector).hidden = !text && selector !== ".readout";
-    }
-    this.canvas.hidden = this.part(".download").hidden = Boolean(problem);
+  showProgress({ label, done, total }) {
+    const bar = Object.assign(element("progress"), total ? { max: total, value: done } : {});
+    this.part("progress").replaceChildren(element("label", label, bar));
+    this.part("progress").hidden = false;
   }
 
-  draw(dx = 0, dy = 0) {
-    const { map, canvas } = this;
-    if (!map || !canvas.clientWidth) return;
-    const room = canvas.clientWidth - MARGIN.left - MARGIN.right;
-    const aspect = Math.min(4, Math.max(0.25, map.height / map.width));
-    const [x, y, w, h] = (this.box = [MARGIN.left, MARGIN.top, room / Math.max(1, aspect), room * Math.min(1, aspect)]);
-    canvas.width = canvas.clientWidth * devicePixelRatio;
-    canvas.height = (y + h + MARGIN.bottom) * devicePixelRatio;
-    const pen = canvas.getContext("2d");
-    pen.scale(devicePixelRatio, devicePixelRatio);
-
-    pen.save();
-    pen.rect(x, y, w, h);
-    pen.clip();
-    pen.imageSmoothingEnabled = map.width > w * devicePixelRatio;
-    pen.imageSmoothingQuality = "high";
-    pen.drawImage(this.image, x + dx, y + dy, w, h);
-    pen.restore();
-    pen.drawImage(paint(1, 256, (k) => this.scale.ramp[255 - k]), x + w + 10, y, 12, h);
-    pen.strokeStyle = pen.fillStyle = "#555";
-    pen.lineWidth = 0.5;
-    pen.strokeRect(x, y, w, h);
-    pen.strokeRect(x + w + 10, y, 12, h);
-
-    pen.font = "11px system-ui, sans-serif";
-    pen.textBaseline = "middle";
-    for (const fraction of [0, 0.25, 0.5, 0.75, 1]) {
-      pen.fillText(short(this.scale.valueAt(fraction)), x + w + 26, y + h * (1 - fraction));
-    }
-    const along = ({ start, end }, length, gap) =>
-      ticks(start, end, Math.max(2, length / gap)).map((bp) => [basePairs(bp), ((bp - start) / (end - start)) * length]);
-    pen.textAlign = "center";
-    for (const [label, offset] of along(map.columns, w, 70)) {
-      pen.fillRect(x + offset, y - 4, 1, 4);
-      pen.fillText(label, x + offset, y - 12);
-    }
-    pen.textAlign = "right";
-    for (const [label, offset] of along(map.rows, h, 70)) {
-      pen.fillRect(x - 4, y + offset, 4, 1);
-      pen.fillText(label, x - 7, y + offset);
-    }
+  across(place) {
+    return (place - this.from) / (this.to - this.from);
   }
 
-  // Where the pointer is within the map, from 0 to 1: down, then across.
-  locate(event) {
-    const [x, y, w, h] = this.box;
-    return [(event.offsetY - y) / h, (event.offsetX - x) / w];
-  }
-
-  describe([down, across]) {
+  // The axes, with as many ticks as there is room for.
+  label() {
     const { map } = this;
-    if (Math.min(down, across) < 0 || Math.max(down, across) >= 1) return "";
-    const [i, j] = [Math.floor(down * map.height), Math.floor(across * map.width)];
-    const place = ({ chrom, start, pixel }, index) => `${chrom}:${withCommas(start + index * pixel)}`;
-    const value = map.values[i * map.width + j];
-    const text = Number.isNaN(value) ? "masked" : Number.isInteger(value) ? value : short(value, 4);
-    return `${place(map.rows, i)} × ${place(map.columns, j)}: ${text}`;
+    if (!map) return;
+    const { rows, columns } = map;
+    const box = this.part("box");
+    let down;
+    if (map.form === "stripes") {
+      const deepest = map.height * columns.outerBin;
+      down = ticks(0, deepest, box.clientHeight / 40).map(([distance, text]) => [1 - distance / deepest, text]);
+    } else {
+      const { start, end } = rows.covered;
+      down = ticks(start, end, Math.max(2, box.clientHeight / 60))
+        .map(([position, text]) => [(rows.placeOf(position) - rows.first) / (rows.last - rows.first), text]);
+    }
+    this.fill("rows", map.form === "stripes" ? "distance" : titleOf(rows), spaced(down, 14 / box.clientHeight));
+
+    const room = this.part("columns").clientWidth;
+    const { start, end } = columns.between(this.from, this.to);
+    const along = ticks(Math.max(0, start), end, Math.max(2, room / 70)).map(([position, text]) => [this.across(columns.placeOf(position)), text]);
+    this.fill("columns", titleOf(columns), spaced(along, (7 * longest(along) + 4) / room));
+    // Smoothing keeps thin lines of a map that is shrunk, and would blur one that is enlarged.
+    this.part("values").classList.toggle("enlarged", map.width <= box.clientWidth * devicePixelRatio);
   }
 
-  listen(onMove) {
-    const { canvas } = this;
-    let grabbed = null;
-    let lastWheel = 0;
-    const dragged = (event) => this.locate(event).map((now, axis) => now - grabbed[axis]);
-    canvas.onpointerdown = (event) => {
-      if (!this.map) return;
-      grabbed = this.locate(event);
-      canvas.setPointerCapture(event.pointerId);
-    };
-    canvas.onpointermove = (event) => {
-      if (!this.map) return;
-      this.part(".readout").textContent = this.describe(this.locate(event));
-      if (grabbed) this.draw(dragged(event)[1] * this.box[2], dragged(event)[0] * this.box[3]);
-    };
-    canvas.onpointerup = (event) => {
-      const [down, across] = grabbed ? dragged(event) : [0, 0];
-      grabbed = null;
-      if (Math.hypot(down, across) > 0.01) onMove({ shift: -down }, { shift: -across });
-      else this.draw();
-    };
-    canvas.onwheel = (event) => {
-      if (!this.map) return;
-      event.preventDefault();
-      if (event.timeStamp - lastWheel < 120 || !event.deltaY) return;
-      lastWheel = event.timeStamp;
-      onMove(...this.locate(event).map((anchor) => ({ anchor, scale: event.deltaY > 0 ? 1.5 : 1 / 1.5 })));
-    };
-    canvas.onkeydown = (event) => {
-      const move = KEYS[event.key];
-      if (!move || event.ctrlKey || event.metaKey || event.altKey) return;
-      event.preventDefault();
-      const vertical = /Up|Down/.test(event.key);
-      if (move.scale) onMove(move, move);
-      else onMove(vertical ? move : null, vertical ? null : move);
-    };
+  // An axis's title, and its ticks: a fraction of the way along, and a text. It makes room for them.
+  fill(name, title, marks) {
+    const made = marks.map(([fraction, text]) => {
+      const mark = element("span.tick", text);
+      mark.style.setProperty("--at", percent(fraction));
+      return mark;
+    });
+    this.part(name).replaceChildren(element("span.title", title), ...made);
+    this.element.style.setProperty(`--${name}`, `${Math.max(5, longest(marks))}ch`);
+  }
+
+  // A view on the diagonal is dragged along it.
+  preview(down, across) {
+    const [y, x] = this.view.region2 ? [down, across] : [(down + across) / 2, (down + across) / 2];
+    this.part("values").style.translate = `${percent(x)} ${percent(this.map?.form === "stripes" ? 0 : y)}`;
+  }
+
+  point(event) {
+    const { map } = this;
+    if (!map) return;
+    const inside = (fractions) => fractions.every((fraction) => fraction >= 0 && fraction < 1);
+    const [, along] = fractionsIn(this.part("columns"), event);
+    const onMap = fractionsIn(this.part("map"), event);
+    let text = this.strips.find(({ picture }) => picture && inside(fractionsIn(picture, event)))?.describe(along) ?? "";
+    if (inside(onMap)) {
+      const [i, j] = [Math.floor(onMap[0] * map.height), Math.floor(onMap[1] * map.width)];
+      text = `${map.regionsAt(i, j).map(regionText).join(" × ")}: ${short(map.valueAt(i, j), 4)}`;
+    }
+    this.part("readout").textContent = text;
+    this.part("cursor").hidden = !text || !this.strips.length;
+    this.part("cursor").style.left = percent(along);
   }
 
   download() {
     const href = URL.createObjectURL(new Blob([this.map.npy]));
-    Object.assign(document.createElement("a"), { href, download: `${this.name}.npy` }).click();
+    Object.assign(element("a"), { href, download: fileName(this.map, this.view) }).click();
     setTimeout(() => URL.revokeObjectURL(href), 60000);
   }
+}
+
+const titleOf = ({ chrom }) => (chrom.length <= 2 ? `chromosome ${chrom}` : chrom);
+const longest = (marks) => Math.max(0, ...marks.map(([, text]) => text.length));
+
+// Among bins of variable size, round positions may fall close together.
+function spaced(marks, gap) {
+  let last = Infinity;
+  return marks.filter(([at]) => Math.abs(at - last) >= gap && (last = at) === at);
 }

@@ -1,39 +1,37 @@
-// Regions as the page writes and moves them.
+// Regions as the page writes and moves them. The server does all reading of them.
+
+const FEWEST_BINS = 8;
 
 export const withCommas = (number) => Math.round(number).toLocaleString("en-US");
 export const regionText = ({ chrom, start, end }) => `${chrom}:${withCommas(start)}-${withCommas(end)}`;
+export const clamp = (value, low, high) => Math.max(low, Math.min(high, value));
 
+// Never rounded: 2048 is "2,048 bp".
 export function basePairs(count) {
-  const [unit, size] = count >= 1e6 ? ["Mb", 1e6] : count >= 1e3 ? ["kb", 1e3] : ["bp", 1];
-  return `${+(count / size).toFixed(3)} ${unit}`;
+  if (count >= 1e6 && count % 1e4 === 0) return `${count / 1e6} Mb`;
+  return count >= 1e3 && count % 100 === 0 ? `${(count / 1e3).toLocaleString("en-US")} kb` : `${withCommas(count)} bp`;
 }
 
-// The length of a typed region, to choose a resolution by. The server does the real parsing.
-export function roughLength(text, chromsizes) {
-  const bare = (name) => name.trim().toLowerCase().replace(/^chr/, "");
-  const lengthOf = (name) => Object.entries(chromsizes).find(([c]) => bare(c) === bare(name))?.[1];
-  const [, chrom, start, end] = text.match(/^(.*):([^-]+)-(.*)$/) ?? [];
-  const number = (part) => {
-    const power = "kmg".indexOf(part.match(/[kmg]/i)?.[0].toLowerCase() ?? "-") + 1;
-    return parseFloat(part.replaceAll(",", "")) * 1000 ** power;
-  };
-  return lengthOf(text) ?? ((chrom && (end.trim() ? number(end) : lengthOf(chrom)) - number(start)) || 0);
+// Scale a region about the point at `anchor` (0 to 1), and shift it by `shift` of its size. It
+// stops at the ends of its chromosome, which is `length` long.
+export function moved(region, { scale = 1, anchor = 0.5, shift = 0 }, bin) {
+  const before = region.end - region.start;
+  const scaled = Math.max(FEWEST_BINS, Math.round((before * scale) / bin)) * bin;
+  const size = scale === 1 ? before : Math.min(region.length, scaled);
+  const wanted = region.start + anchor * (before - size) + shift * before;
+  const start = clamp(Math.round(wanted / bin) * bin, 0, region.length - size);
+  return { ...region, start, end: start + size };
 }
 
-// Scale a region about the point at `anchor` (0 to 1), and shift it by `shift` of its length.
-export function moved(region, { scale = 1, anchor = 0.5, shift = 0 }, chromLength, bin) {
-  const length = region.end - region.start;
-  const size = Math.min(chromLength, Math.max(8, Math.round((length * scale) / bin)) * bin);
-  const wanted = region.start + anchor * (length - size) + shift * length;
-  const last = Math.ceil((chromLength - size) / bin) * bin;
-  const start = Math.max(0, Math.min(last, Math.round(wanted / bin) * bin));
-  return { chrom: region.chrom, start, end: Math.min(start + size, chromLength) };
-}
-
+// Up to about `most` round positions from `start` to `end`, each with its label.
 export function ticks(start, end, most) {
-  const rough = (end - start) / most;
+  const rough = Math.max(1, (end - start) / most);
   const power = 10 ** Math.floor(Math.log10(rough));
   const step = power * [1, 2, 5, 10].find((factor) => power * factor >= rough);
+  const [unit, size] = step < 1e3 ? ["", 1] : end >= 1e6 ? [" Mb", 1e6] : [" kb", 1e3];
   const first = Math.ceil(start / step);
-  return Array.from({ length: Math.floor(end / step) - first + 1 }, (_, k) => (first + k) * step);
+  return Array.from({ length: Math.floor(end / step) - first + 1 }, (_, k) => {
+    const position = (first + k) * step;
+    return [position, position ? (position / size).toLocaleString("en-US") + unit : "0"];
+  });
 }

@@ -1,105 +1,334 @@
-"""Our page, and the real HiGlass viewer, in headless Chromium."""
+"""Our page, the API reference and the real HiGlass viewer, in one headless Chromium."""
 
 import functools
 import http.server
-import io
 import json
 import shutil
 import threading
-from urllib.parse import parse_qs, urlsplit
 
+import cooler
 import numpy as np
+import pandas as pd
 import pytest
-from PIL import Image
 from playwright.sync_api import expect, sync_playwright
 
 import hicserve
-from tests.servers import Served, eventually, run
+from hicserve.app.http.replies import PROBLEM, problem_for
+from hicserve.errors import WorkerError
+from tests.app.http.viewer import Viewer, coloured_share
+from tests.servers import Served, eventually, request, run
 
-HOSTILE = '<img src=x onerror="window.hacked=1">&amp;'
+HOSTILE = '<img src=x onerror="window.hacked=1">&amp;\''
+REGION = "chr1:4,000,000-5,000,000"
+# The edges of bins of variable size. Chromosome "many" has more bins than the page shows.
+EDGES = {
+    "few": np.cumsum([0, *np.random.default_rng(0).integers(20, 3000, 40)]),
+    "many": np.cumsum([0, *np.random.default_rng(1).integers(2, 9, 4200)]),
+}
 
 
-@pytest.fixture
-def page(chromium):
+def write_map(path, bins, **weights):
+    """Counts on the first 30 diagonals."""
+    rows, distances = np.divmod(np.arange(30 * len(bins)), 30)
+    counts = np.random.default_rng(2).poisson(60 / (1 + distances)) + 1
+    pixels = pd.DataFrame({"bin1_id": rows, "bin2_id": rows + distances, "count": counts})
+    cooler.create_cooler(str(path), bins.assign(**weights), pixels[rows + distances < len(bins)])
+
+
+@pytest.fixture(scope="module")
+def folder(tmp_path_factory, demo):
+    folder = tmp_path_factory.mktemp("page")
+    sizes = cooler.Cooler(f"{demo}/wildtype.mcool::/resolutions/64000").chromsizes
+    uneven = [pd.DataFrame({"chrom": c, "start": e[:-1], "end": e[1:]}) for c, e in EDGES.items()]
+    write_map(folder / "uneven.cool", pd.concat(uneven, ignore_index=True))
+    write_map(folder / "only_64kb.cool", cooler.binnify(sizes, 64_000), weight=0.1)
+    write_map(folder / "only_50kb.cool", cooler.binnify(sizes, 50_000), weight=0.1)
+    write_map(folder / "fly.cool", cooler.binnify(pd.Series({"2L": 123_456_789}), 10**6), KR=2.0)
+    shutil.copy(folder / "only_64kb.cool", folder / f"zz {HOSTILE}.cool")
+    return folder
+
+
+@pytest.fixture(scope="module")
+def server(demo, folder):
+    with hicserve.launch([demo, folder], workers=1) as launched:
+        yield launched
+
+
+@pytest.fixture(scope="module")
+def browser(chromium):
     with sync_playwright() as playwright:
         flags = [
             "--enable-unsafe-swiftshader",
             "--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1",
         ]
         browser = playwright.chromium.launch(executable_path=chromium, args=flags)
-        opened = browser.new_page(viewport={"width": 1280, "height": 800})
         expect.set_options(timeout=30_000)
-        yield opened
+        yield browser
         browser.close()
 
 
-def coloured_share(target):
-    pixels = np.asarray(Image.open(io.BytesIO(target.screenshot())).convert("RGB")).astype(int)
-    return np.mean(pixels[..., 0] - pixels[..., 2] > 60)
+@pytest.fixture
+def page(browser):
+    with browser.new_page(viewport={"width": 1280, "height": 1100}) as opened:
+        yield opened
 
 
-def test_choosing_zooming_comparing_and_an_error(page, demo, tmp_path):
-    shutil.copy(demo / "replicate.mcool", tmp_path / f"zz {HOSTILE}.mcool")
-    faults, asked = [], []
-    page.on("pageerror", lambda error: faults.append(error))
+@pytest.fixture(scope="module")
+def _tab(browser):
+    """A new tab costs more than most tests, so those that need no fresh one share this."""
+    with browser.new_page(viewport={"width": 1280, "height": 1100}) as opened:
+        yield opened
+
+
+@pytest.fixture
+def viewer(_tab, server, monkeypatch):
+    monkeypatch.setenv("HICSERVE_TOKEN", server.token)
+    with Viewer(_tab, server) as viewer:
+        yield viewer
+
+
+def test_the_reference_needs_no_internet_and_asks_for_the_token(page, server):
+    asked = []
     page.on("request", lambda sent: asked.append(sent.url))
+    page.goto(f"{server.url}/docs")
+    page.get_by_label("Token").fill(server.token)
+    page.keyboard.press("Enter")
+    spec = request(server, "/openapi.json").json
+    routes = [m.upper() + path for path, methods in spec["paths"].items() for m in methods]
+    expect(page.locator("h3:has(.method)")).to_have_count(len(routes))
+    assert sorted(page.locator("h3:has(.method)").all_inner_texts()) == sorted(routes)
+    assert page.evaluate(
+        "[...document.querySelectorAll('a[href^=\"#\"]')]"
+        ".every(link => document.getElementById(link.hash.slice(1)))"
+    )
+    for path, words in {
+        "/v1/matrix": '"shape":[32,32]',
+        "/v1/batch": '"shape":[2,2,20,20]',
+        "/v1/samples/{name}": '"chr3":6401234',
+    }.items():
+        route = page.locator("article", has=page.locator(f"h3:text-is('{path}')"))
+        route.get_by_role("button", name="Send").click()
+        expect(route.locator(".reply")).to_contain_text(words)
+    assert all(url.startswith((server.url, "data:")) for url in asked)
 
-    def view():
-        expect(page.locator("#panels")).to_have_attribute("aria-busy", "false")
-        return parse_qs(urlsplit(page.url).query)
 
-    with hicserve.launch([demo, tmp_path], workers=1) as client:
-        page.goto(client.url)
-        page.get_by_label("Token").fill("wrong")
-        page.keyboard.press("Enter")
-        expect(page.get_by_text("was not accepted")).to_be_visible()
-        page.get_by_label("Token").fill(client.token)
-        page.keyboard.press("Enter")
-        assert view()["sample"] == ["cohesin_depleted"]
-        assert coloured_share(page.locator("canvas")) > 0.1
+def test_the_token_can_be_entered_again(page, server):
+    page.goto(f"{server.url}/?sample=only_64kb")
+    page.get_by_label("Token").fill("half typed")
+    page.keyboard.press("Escape")
+    page.get_by_role("button", name="Enter the token").click()
+    expect(page.locator("dialog")).to_contain_text("needs a token")
+    page.get_by_label("Token").fill("wrong")
+    page.keyboard.press("Enter")
+    expect(page.locator("dialog")).to_contain_text("was not accepted")
+    page.get_by_label("Token").fill(server.token)
+    page.keyboard.press("Enter")
+    expect(page.locator(".map")).to_be_visible()
+    expect(page.locator("#error")).to_be_hidden()
 
-        page.locator("#search").fill("wild")
-        expect(page.locator("#samples li")).to_have_count(1)
-        page.get_by_role("checkbox", name="wildtype").check()
-        page.get_by_label("Region").fill("chr2:4M-6M")
-        page.keyboard.press("Enter")
-        assert view()["sample"] == ["cohesin_depleted", "wildtype"]
-        canvas = page.locator("canvas").last
-        canvas.press("+")
-        assert view()["region"] == ["chr2:4,500,000-5,500,000"]
-        canvas.press("ArrowRight")
-        assert view()["region"] == ["chr2:4,752,000-5,752,000"]
 
-        page.reload()
-        (region,) = view()["region"]
-        expected = client.fetch("wildtype", region, resolution=4000)
-        canvas.hover(position={"x": 62.5, "y": 26.5})
-        readout = page.locator(".readout").last.inner_text()
-        assert readout.startswith("chr2:4,752,000")
-        assert float(readout.split()[-1]) == pytest.approx(expected[0, 0], rel=1e-3)
-        with page.expect_download() as download:
-            page.get_by_role("button", name="Download npy").last.click()
-        np.testing.assert_array_equal(np.load(download.value.path()), expected)
-        environment = {"HICSERVE_TOKEN": client.token, "PATH": "/usr/bin:/bin"}
-        run("sh", "-c", page.locator("#curl").inner_text(), cwd=tmp_path, env=environment)
-        np.testing.assert_array_equal(np.load(tmp_path / "matrix2.npy"), expected)
+def test_the_first_sample_is_shown_unasked(viewer):
+    viewer.open()
+    assert viewer.state["sample"] == "cohesin_depleted"
+    assert viewer.state["region"] == viewer.region_box.input_value() in viewer.facts()
+    assert coloured_share(viewer.page.locator(".map")) > 0.1
 
-        for preset in ("oe", "akita", "orca", "corigami"):
-            page.get_by_label("Preset").select_option(preset)
-            assert view()["transform"] == [preset]
-            expect(page.locator(".problem:visible")).to_have_count(0)
-        page.get_by_role("checkbox", name=HOSTILE).check()
-        page.get_by_label("Region").fill(HOSTILE)
-        page.keyboard.press("Enter")
-        view()
-        expect(page.locator(".problem").last).to_contain_text(f"No chromosome '{HOSTILE}'")
-        expect(page.locator(".name").last).to_have_text(f"zz {HOSTILE}")
-        assert page.locator("img").count() == 0
-        assert not faults
-        assert all(
-            url.startswith((client.url, "blob:", "data:")) and client.token not in url
-            for url in asked
-        )
+
+def test_variable_bins_have_their_own_coordinates_and_the_limit(viewer, folder):
+    edges = EDGES["few"]
+    expected = cooler.Cooler(str(folder / "uneven.cool")).matrix(balance=False).fetch("few")
+    viewer.open(sample="uneven", region=f"few:{edges[3] + 1}-{edges[33] - 1}")
+    for i, j in ((0, 0), (7, 19), (29, 28)):
+        rows, columns, value = viewer.point(i, j, (30, 30))
+        assert (rows, columns) == (("few", *edges[i + 3 : i + 5]), ("few", *edges[j + 3 : j + 5]))
+        assert value == expected[i + 3, j + 3]
+    for label, fraction in viewer.ticks("columns").items():
+        position = 1000 * float(label.removesuffix(" kb"))
+        assert np.interp(position, edges[3:34], np.arange(31)) / 30 == pytest.approx(fraction, 0.01)
+
+    viewer.asked.clear()
+    viewer.type_region("many")
+    expect(viewer.problems).to_contain_text("4,200 bins, and the page shows up to 4,096")
+    assert not any("v1/matrix" in url for url in viewer.asked)
+
+
+def test_samples_share_a_bin_size_or_say_that_they_do_not(viewer):
+    viewer.open(sample=["wildtype", "only_64kb"], region=REGION)
+    assert viewer.facts(0)[0] == viewer.facts(1)[0] == "64 kb bins"
+    expect(viewer.notices).to_be_hidden()
+    viewer.open(sample=["wildtype", "only_50kb"], region=REGION)
+    assert (viewer.facts(0)[0], viewer.facts(1)[0]) == ("4 kb bins", "50 kb bins")
+    expect(viewer.notices).to_contain_text("no bin size in common")
+
+
+def test_orca_shows_the_region_in_the_box(viewer):
+    viewer.open(sample="wildtype", region="chr2:10,400,000-11,500,000")
+    viewer.choose("Values", "transform:orca")
+    region = "chr2:10,400,000-11,400,000"
+    assert viewer.region_box.input_value() == viewer.state["region"] == region
+    expect(viewer.notices).to_contain_text(f"the region is now {region}")
+    first, last, _ = viewer.point(0, 249, (250, 250))
+    assert (first[1], last[2]) == (10_400_000, 11_400_000)
+    viewer.type_region("chr2:11M-12M")
+    assert viewer.region_box.input_value() == "chr2:10,520,000-11,520,000" in viewer.facts()
+    viewer.click("Show")
+    expect(viewer.notices).to_be_hidden()
+
+
+def test_another_samples_weight_resolution_and_region_do_not_stick(viewer):
+    viewer.open(sample="wildtype", region=REGION, balance="weight", resolution=16000)
+    viewer.tick("fly")
+    viewer.click("Close wildtype")
+    expect(viewer.problems).to_have_count(0)
+    assert viewer.facts() == ["1 Mb bins", "raw counts", "2L:0-123,456,789"]
+    viewer.choose("Weights", "KR")
+    viewer.tick("fly")
+    viewer.tick("only_64kb")
+    expect(viewer.problems).to_have_count(0)
+    assert viewer.facts() == ["64 kb bins", "balanced by weight", "chr1:0-16,000,000"]
+
+
+def test_a_pan_stops_at_the_ends_and_keeps_its_size(viewer):
+    viewer.open(sample="wildtype", region="chr3:5,300,000-6,300,000")
+    for _ in range(2):
+        viewer.press("ArrowRight")
+        assert viewer.state["region"] == "chr3:5,401,234-6,401,234"
+    viewer.press("ArrowLeft")
+    assert viewer.state["region"] == "chr3:5,152,000-6,152,000"
+    viewer.open(sample="wildtype", region="chr3:100k-1100k", region2="chr1:0-1M")
+    viewer.drag(down=0.5, across=-0.2)
+    assert (viewer.state["region"], viewer.state["region2"]) == (
+        "chr3:0-1,000,000",
+        "chr1:200,000-1,200,000",
+    )
+
+
+def test_back_restores_each_view(viewer):
+    viewer.open(sample="wildtype", region=REGION)
+    seen = []
+    for act in (
+        lambda: viewer.click("Pan right"),
+        lambda: viewer.press("+"),
+        lambda: viewer.scroll(120),
+        lambda: viewer.choose("Weights", "false"),
+    ):
+        seen.append((viewer.state, viewer.facts()))
+        act()
+    assert [state["region"] for state, _ in seen[1:]] == [
+        "chr1:4,252,000-5,252,000",
+        "chr1:4,504,000-5,004,000",
+        "chr1:4,380,000-5,132,000",
+    ]
+    for state, facts in reversed(seen):
+        viewer.page.go_back()
+        expect(viewer.page.locator(".facts li")).to_have_text(facts)
+        assert viewer.state == state
+        assert viewer.region_box.input_value() == state["region"]
+
+
+def test_a_files_name_finds_its_sample(viewer):
+    viewer.open(sample="fly")
+    viewer.page.get_by_label("Search").fill("Wildtype.mcool")
+    expect(viewer.page.locator("#samples li")).to_have_text(["wildtype"])
+    viewer.page.get_by_label("Search").fill("ctcf.bw")
+    expect(viewer.page.locator("#tracks li")).to_have_text(["ctcf"])
+
+
+def test_a_panel_closes_even_if_its_sample_is_gone(viewer):
+    viewer.open(sample=["only_64kb", "gone", "wildtype"], region=REGION)
+    expect(viewer.problems).to_contain_text("No sample 'gone'")
+    viewer.click("Close gone")
+    viewer.click("Close wildtype")
+    assert viewer.state["sample"] == "only_64kb"
+    expect(viewer.page.locator("figure")).to_have_count(1)
+    expect(viewer.page.get_by_role("checkbox", name="wildtype")).not_to_be_checked()
+
+
+def test_a_bad_region_is_explained_and_keeps_the_focus(viewer):
+    viewer.open(sample=f"zz {HOSTILE}", region=REGION)
+    expect(viewer.page.locator(".name")).to_have_text(f"zz {HOSTILE}")
+    assert viewer.run_python()["matrix"].shape == (17, 17)
+    for text, words in {
+        HOSTILE: "No chromosome",
+        "chr1:5M-x": "Cannot read region 'chr1:5M-x'",
+        "chr1:20M-21M": "chr1, which is 16,000,000 bp long",
+    }.items():
+        viewer.region_box.fill(text)
+        viewer.click("Show")
+        expect(viewer.problems).to_contain_text(words)
+        expect(viewer.region_box).to_be_focused()
+        expect(viewer.region_box).to_have_value(text)
+        expect(viewer.page.locator(".map")).to_be_hidden()
+        assert viewer.page.locator("img").count() == 0
+    viewer.type_region("chr1:15M-21M")
+    expect(viewer.problems).to_have_count(0)
+    expect(viewer.region_box).to_have_value("chr1:15,000,000-16,000,000")
+
+
+def test_a_servers_failure_is_shown_and_can_be_retried(viewer):
+    died = problem_for(WorkerError("A job killed its worker twice."))
+    proxy = "<html><head><title>502</title></head><body><h1>Bad Gateway</h1></body></html>"
+    viewer.open(sample="only_64kb", region=REGION)
+    for fail, words in (
+        (
+            lambda route: route.fulfill(status=500, body=died.body, content_type=PROBLEM),
+            "The server could not answer (500, worker_failed)A job killed its worker twice.",
+        ),
+        (lambda route: route.fulfill(status=502, body=proxy), "answered 502Bad GatewayTry"),
+        (lambda route: route.abort(), "The server does not answer"),
+    ):
+        with viewer.answering("**/v1/matrix?*", fail):
+            viewer.type_region("chr2")
+        expect(viewer.problems).to_contain_text(words)
+        expect(viewer.region_box).to_be_focused()
+        viewer.click("Try again")
+        assert "chr2:0-11,520,000" in viewer.facts()
+
+
+@pytest.mark.parametrize("width", [1280, 360])
+def test_labels_are_whole_and_say_what_is_shown(viewer, width):
+    viewer.page.set_viewport_size({"width": width, "height": 1100})
+    viewer.open(sample="wildtype", region="chr1:15,123,000-15,124,000", region2="chr3:0-8k")
+    assert max(map(len, viewer.ticks("rows"))) >= len("15.121 Mb")
+    assert viewer.clipped_labels() == []
+    viewer.open(sample="only_64kb", region="chr1", region2="chr3", transform="oe")
+    titles = viewer.page.locator(".title").all_inner_texts()
+    assert titles == ["chr3", "chr1", "log₂(observed / expected)"]
+    assert viewer.clipped_labels() == []
+
+
+def test_downloads_and_the_shell_lines_give_the_maps_under_their_own_names(viewer, tmp_path):
+    viewer.open(sample=["wildtype", "replicate"], region=REGION)
+    expected = viewer.client.fetch("replicate", REGION, resolution=4000)
+    name, array = viewer.download(1)
+    assert name == "replicate_chr1_4000000-5000000_4000_weight.npy"
+    np.testing.assert_array_equal(array, expected)
+    lines = viewer.page.locator("#curl").inner_text()
+    run("sh", "-c", lines, cwd=tmp_path)
+    np.testing.assert_array_equal(np.load(tmp_path / name), expected)
+    assert len(list(tmp_path.iterdir())) == 2
+    assert run("sh", "-c", lines.replace("chr1:", "chr9:"), cwd=tmp_path, check=False).returncode
+
+
+@pytest.mark.parametrize(
+    ("link", "options"),
+    [
+        ("region=chr2:4M-5M&balance=weight", {}),
+        ("region=2:4M-5M&resolution=16000&balance=false", {"resolution": 16000, "balance": False}),
+        ("region=chr2:4M-5M&region2=chr1:0-400,000&balance=weight", {"region2": "chr1:0-400k"}),
+        ("region=chr2:4M-5M&balance=weight&transform=akita", {"transform": "akita"}),
+        ("region=chr2:4M-5M&balance=weight&transform=orca", {"transform": "orca"}),
+        ("region=chr2:4M-5M&balance=weight&transform=corigami", {"transform": "corigami"}),
+        (
+            "region=chr2:4M-5M&balance=weight&transform=oe",
+            {"transform": [{"step": "observed_over_expected"}, {"step": "log", "base": 2}]},
+        ),
+    ],
+)
+def test_a_link_from_the_released_page_gives_its_map(viewer, link, options):
+    viewer.open(f"sample=wildtype&{link}")
+    expected = viewer.client.fetch("wildtype", "chr2:4M-5M", **{"resolution": 4000} | options)
+    np.testing.assert_array_equal(viewer.run_python()["matrix"], expected)
 
 
 @pytest.mark.timeout(300)

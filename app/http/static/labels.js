@@ -1,0 +1,38 @@
+// The words for a map, which all come from the server's account of it.
+
+import { basePairs, regionText, withCommas } from "./regions.js";
+
+export function short(value, digits = 2) {
+  if (value === undefined) return "not in the target";
+  if (Number.isNaN(value)) return "masked";
+  if (Math.abs(value) >= 10 ** digits && Number.isFinite(value)) return withCommas(value);
+  const tiny = value !== 0 && Math.abs(value) < 1e-3;
+  return tiny ? value.toExponential(digits - 1) : String(+value.toPrecision(digits));
+}
+
+const pair = (rows, columns) => [...new Set([rows, columns].map(regionText))].join(" × ");
+
+// Lines of facts. One that `stands out` tells of values that the file does not hold.
+export function factsOf({ reading, rows, columns, window, shape, query }) {
+  const { resolution, weight, derived_from: finer, approximate, computed_weight: computed, members } = reading;
+  const read = pair(...window);
+  const covered = pair(rows.covered, columns.covered);
+  const trimmed = rows.first > 0;
+  return [
+    { text: resolution ? `${basePairs(resolution)} bins` : "variable bins" },
+    finer && { text: `${approximate ? "approximate, " : "summed "}from ${basePairs(finer)}`, mark: approximate ? "approximate" : "derived" },
+    weight ? { text: computed ? "weights computed" : `balanced by ${weight}`, mark: computed && "derived" } : { text: "raw counts" },
+    members && { text: `sum of ${members.length} samples`, mark: "derived", title: members.join(", ") },
+    { text: read },
+    query.transform && { text: `shape (${shape.join(", ")}${shape.length > 1 ? "" : ","})${trimmed ? ` for ${covered}` : ""}` },
+  ].filter(Boolean);
+}
+
+export const meaningOf = (kind, { reading }) => kind.meaning ?? (reading.weight ? "balanced contacts" : "raw counts");
+
+// It differs for any two maps that differ in what the page's controls choose.
+export function fileName({ query, reading, window }, view) {
+  const places = [...new Set(window.map(({ chrom, start, end }) => `${chrom}_${start}-${end}`))];
+  const parts = [query.sample, ...places, reading.resolution, reading.weight ?? "raw", view.recipe ? `${view.recipe}_target` : view.transform.slice(0, 20)];
+  return `${parts.filter(Boolean).join("_").replace(/[^\p{L}\p{N}.+-]+/gu, "_").replace(/^[.-]/, "_")}.npy`;
+}

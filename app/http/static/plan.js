@@ -1,0 +1,152 @@
+// From a view to the request for each panel. Where the view cannot be shown as it stands, it is
+// changed, and a notice says so.
+
+import { Problem, getJson } from "./api.js";
+import { findFirstRegion } from "./first_region.js";
+import { kindOf } from "./kinds.js";
+import { basePairs, clamp, regionText, withCommas } from "./regions.js";
+import { candidates, nearestMultiple, origin, shared, suitable } from "./resolutions.js";
+
+const REGION_FAULTS = ["invalid_region", "unknown_chromosome", "out_of_range"];
+const DERIVE = { exact: "true", approximate: "approximate" };
+
+// Each subject with its `info`, or the `problem` that it has none.
+export function describe(subjects, signal) {
+  return Promise.all(subjects.map(async (subject) => {
+    try {
+      const query = subject.members && subject.fields;
+      return { ...subject, info: await getJson(`v1/samples/${encodeURIComponent(subject.name)}`, query, { signal }) };
+    } catch (problem) {
+      if (!problem.code) throw problem;
+      return { ...subject, problem };
+    }
+  }));
+}
+
+// `subjects` all have their info, and `served` has the names of the genomes and tracks. `before`
+// has the keys of the subjects until now, if the user has just changed those.
+export async function planView(asked, subjects, served, before, signal) {
+  const view = { ...asked };
+  const notices = [];
+  const infos = subjects.map(({ info }) => info);
+  if (before) dropWhatTheyLack(view, subjects.filter(({ key }) => !before.includes(key)), notices);
+  if (!(Number(view.resolution) > 0)) view.resolution = "";
+  if (view.recipe) view.region2 = view.transform = "";
+  const recipe = view.recipe ? await findRecipe(view, infos, served, notices, signal) : null;
+  let sides = await locateSides(view, subjects[0], Boolean(before), notices, signal);
+
+  const { multipleOf, label, sent } = kindOf(view);
+  const longest = Math.max(...sides.map(({ start, end }) => end - start));
+  const windows = infos.map((info) => {
+    if (recipe) return { size: recipe.resolution, bins: recipe.bins };
+    if (!info.resolutions.length) return {};
+    const sizes = view.resolution ? [Number(view.resolution)] : candidates(infos, info);
+    return multipleOf ? nearestMultiple(sizes, longest, multipleOf) : { size: suitable(sizes, longest) };
+  });
+  if (new Set(windows.map(({ size }) => size)).size > 1) {
+    notices.push("These samples store no bin size in common, so each has its own, and their values are not comparable.");
+  }
+
+  const { size, bins } = windows[0];
+  sides = sides.map((side, axis) => {
+    const fitted = bins ? withBins(side, size, bins) : within(side);
+    const field = ["region", "region2"][axis];
+    if (fitted.start === side.start && fitted.end === side.end || !view[field]) return fitted;
+    view[field] = regionText(fitted);
+    notices.push(bins
+      ? `${label} reads ${withCommas(bins)} whole bins of ${basePairs(size)} here, so the region is now ${view[field]}.`
+      : `${side.chrom} is ${withCommas(side.length)} bp long, so the region is now ${view[field]}.`);
+    return fitted;
+  });
+
+  const weights = shared(infos.map((info) => info.weights));
+  const balance = view.balance || ((recipe ? recipe.balance : weights.includes("weight")) ? "weight" : "false");
+  const transform = recipe ? JSON.stringify(recipe.transform) : sent ?? view.transform;
+  const queries = subjects.map(({ name, fields, info }, k) => {
+    const { size: resolution, bins: count } = windows[k];
+    const padded = sides.some(({ start, length }) => start + count * resolution > length);
+    const options = {
+      region2: view.region2,
+      resolution,
+      balance: balance !== "weight" && balance,
+      derive: resolution && DERIVE[origin([info], resolution)],
+      bins: count,
+      edge: padded && "pad",
+      transform,
+    };
+    const given = Object.entries(options).filter(([, value]) => value);
+    return { sample: name, ...fields, region: view.region, ...Object.fromEntries(given) };
+  });
+  return { view, notices, recipe, queries, sides, balance, bin: size ?? Math.max(1, sides[0].mean_bin) };
+}
+
+function dropWhatTheyLack(view, added, notices) {
+  for (const { name, info } of added) {
+    if (view.balance && view.balance !== "false" && !info.weights.includes(view.balance)) {
+      notices.push(`${name} has no weights called ${view.balance}, so the page chooses again.`);
+      view.balance = "";
+    }
+    if (view.resolution && !["stored", "exact"].includes(origin([info], Number(view.resolution)))) {
+      notices.push(`${name} has no bins of ${basePairs(Number(view.resolution))}, so the page chooses again.`);
+      view.resolution = "";
+    }
+  }
+}
+
+// The rows and the columns in base pairs. A region that was `carried` over from other samples is
+// replaced if it is not in this one.
+async function locateSides(view, { name, members, info }, carried, notices, signal) {
+  const sample = members?.[0] ?? name;
+  const locate = (field) => getJson("page/region", { sample, region: view[field] }, { signal }).catch((problem) => {
+    throw REGION_FAULTS.includes(problem.code) ? Object.assign(problem, { field }) : problem;
+  });
+  view.region ||= await findFirstRegion(sample, info, signal);
+  try {
+    const rows = await locate("region");
+    return [rows, view.region2 ? await locate("region2") : rows];
+  } catch (problem) {
+    if (!carried || !problem.field) throw problem;
+    notices.push(`${name} has no ${view[problem.field]}, so the page shows another region.`);
+    view.region = view.region2 = "";
+    return locateSides(view, { name, members, info }, false, notices, signal);
+  }
+}
+
+const within = (side) => ({ ...side, start: Math.max(0, side.start), end: Math.min(side.length, side.end) });
+
+// A window of whole bins from the side's start. It is moved back if it would pass the last of them.
+function withBins(side, size, bins) {
+  const whole = Math.floor(side.length / size);
+  const start = clamp(Math.floor(side.start / size), 0, whole - bins) * size;
+  return { ...side, start, end: start + bins * size, length: whole * size };
+}
+
+// The recipe as a loader sends it, with the `files` and `changes` that its function was given.
+async function findRecipe(view, infos, { genomes, tracks }, notices, signal) {
+  const { label, files: fields } = kindOf(view);
+  const named = (word, otherwise) => tracks.find((name) => name.toLowerCase().includes(word)) ?? otherwise;
+  const usual = {
+    genome: genomes.find((name) => name === infos[0].assembly) ?? genomes[0],
+    ctcf: named("ctcf", tracks[0]),
+    atac: named("atac", tracks.at(-1)),
+    tracks: tracks.slice(0, 5),
+  };
+  for (const field of fields.filter((field) => !view[field].length)) {
+    if (!usual[field]?.length) {
+      const lacking = field === "genome" ? "a genome (FASTA or 2bit)" : "tracks (bigWig)";
+      throw new Problem(`${label} needs ${lacking}. Put that beside the maps, or choose a target alone.`, { status: 404 });
+    }
+    view[field] = usual[field];
+  }
+  const files = fields.map((field) => view[field]);
+  const fetchWith = async (changes) => {
+    const query = [["name", view.recipe], ...files.flat().map((name) => ["file", name]), ...Object.entries(changes)];
+    return { ...(await getJson("page/recipe", query, { signal })), files, changes };
+  };
+  if (view.resolution) return fetchWith({ resolution: Number(view.resolution) });
+  const published = await fetchWith({});
+  if (origin(infos, published.resolution) !== "impossible") return published;
+  const resolution = Math.max(...infos.flatMap((info) => info.resolutions.slice(0, 1)));
+  notices.push(`${label} was published with bins of ${basePairs(published.resolution)}. The finest here are ${basePairs(resolution)}.`);
+  return fetchWith({ resolution });
+}
