@@ -314,6 +314,14 @@ def test_a_refusal_names_its_cause(case):
         use(make())
 
 
+def test_a_vector_is_not_read_for_a_chromosome_of_damaged_length():
+    source = Memory(replaced(b"chr1\0" + ints(1505), b"chr1\0" + ints(10**9)))
+    source.size += 1 << 30
+    source.data += bytes(1 << 20)
+    with pytest.raises(UnreadableFileError, match="value for each bin of chr1"):
+        open_hic(source).pixels("10").weights("KR", 0, 10**6)
+
+
 def test_a_block_may_count_records_that_it_leaves_out():
     np.testing.assert_array_equal(
         whole(open_hic(altered_blocks(lambda block: ints(999) + block[4:]))), COUNTS[10]

@@ -56,22 +56,26 @@ class HicPixels:
         parts = [part for part in self._bins.by_chromosome(lo, hi) if part[0] in vectors]
         ranges = []
         for chrom, start, end in parts:
-            at, _ = vectors[chrom]
+            at, size = vectors[chrom]
+            self._check_length(name, chrom, size // width)
             skipped = (start - offsets[chrom]) * width
             ranges += [(at, head), (at + head + skipped, (end - start) * width)]
         stored = list(read_ranges(self._source, ranges))
         for (chrom, _, _), stated in zip(parts, stored[::2], strict=True):
             length = int.from_bytes(stated, "little")
-            # Juicer's vectors can be longer than their chromosomes.
-            if not offsets[chrom + 1] - offsets[chrom] <= length <= vectors[chrom][1] // width:
-                raise UnreadableFileError(
-                    f"its normalisation {name!r} does not have a value for each bin of "
-                    + self._bins.chromosomes.names[chrom]
-                )
+            self._check_length(name, chrom, length if length * width <= vectors[chrom][1] else 0)
         out = np.full(hi - lo, np.nan)
         for (_, start, end), values in zip(parts, stored[1::2], strict=True):
             out[start - lo : end - lo] = np.frombuffer(values, f"<f{width}")
         return out
+
+    def _check_length(self, name: str, chrom: int, length: int) -> None:
+        """Juicer's vectors can be longer than their chromosomes."""
+        if length < self._bins.offsets[chrom + 1] - self._bins.offsets[chrom]:
+            raise UnreadableFileError(
+                f"its normalisation {name!r} does not have a value for each bin of "
+                + self._bins.chromosomes.names[chrom]
+            )
 
     def _pairs(self, rect: Rect) -> Iterator[tuple[int, int, Rect]]:
         """The pairs with records in a rectangle, and its part of each, in their own bins.
