@@ -12,7 +12,6 @@ from hicserve._predictions.moments import Moments, check_alike, paired, ratio
 from hicserve.errors import InvalidRequestError, ShapeError
 
 _METHODS = {"pearson": pearson, "spearman": spearman}
-_MOST_BINS = 1_000_000
 
 
 def diagonals(matrices: Any, max_distance: int | None = None, *, band: bool = False) -> Any:
@@ -33,18 +32,30 @@ def diagonals(matrices: Any, max_distance: int | None = None, *, band: bool = Fa
     [[1.0, 2.0], [3.0, nan]]
     """
     values = as_floats(matrices)
+    side, held = extent(values, band)
+    if max_distance is None:
+        return first_diagonals(values, held, band)
+    last = whole_number("max_distance", max_distance, 0, None if band else side - 1)
+    return first_diagonals(values, last + 1, band)
+
+
+def extent(values: Any, band: bool) -> tuple[int, int]:
+    """The bins of squares or bands, and the diagonals that they hold."""
     shape = tuple(values.shape)
     if len(shape) < 2 or 0 in shape[-2:] or not (band or shape[-2] == shape[-1]):
         raise ShapeError(
             f"This takes squares on the diagonal, (..., bins, bins), not {shape}. For (..., bins, "
             "width), give band=True. Turn vectors into matrices with transforms.unfold."
         )
-    side, held = shape[-2:]
-    width = held if max_distance is None else whole_number("max_distance", max_distance, 0) + 1
-    if held < min(width, side):
+    return shape[-2], shape[-1]
+
+
+def first_diagonals(values: Any, width: int, band: bool) -> Any:
+    side, held = extent(values, band)
+    if band and held < width:
         raise ShapeError(
-            f"This needs {min(width, side)} diagonals, but the band, {shape}, holds {held}. Give a "
-            "wider one, or a smaller max_distance or window."
+            f"This needs {width:,} diagonals, but the band, {tuple(values.shape)}, holds {held}. "
+            "Give a wider one, or a smaller max_distance or window. Both count bins."
         )
     rows, distances = np.ogrid[:side, :width]
     columns = distances if band else rows + distances
@@ -104,7 +115,7 @@ def scc(
         raise ShapeError("SCC leaves the main diagonal out, so it needs at least one more.")
     xp, (side, width) = library(x), x.shape[-2:]
     known = xp.isfinite(x)
-    if smooth:
+    if smooth := min(smooth, side):
         rows, distances = np.ogrid[:side, 1 : width + 1]
         columns = rows + distances
         area = _neighbours(rows, side, smooth) * _neighbours(columns, side, smooth)
@@ -125,13 +136,16 @@ def bands(prediction: Any, target: Any, max_distance: int | None, band: bool) ->
     return paired(*(diagonals(values, max_distance, band=band) for values in (x, y)))
 
 
-def whole_number(name: str, value: Any, least: int) -> int:
-    if not hasattr(value, "__index__") or not least <= operator.index(value) <= _MOST_BINS:
+def whole_number(name: str, value: Any, least: int, most: int | None = None) -> int:
+    """A number of bins. One that the matrices are too small for is probably in base pairs."""
+    number = operator.index(value) if hasattr(value, "__index__") else None
+    if number is None or number < least or (most is not None and number > most):
+        span = f"{least} or more" if most is None else f"from {least} to {most:,} here"
         raise InvalidRequestError(
-            f"{name} is a number of bins from {least} to {_MOST_BINS:,}, not {quote(value)}. "
-            "Divide base pairs by the resolution."
+            f"{name} is a number of bins, {span}, not {quote(value)}. Divide base pairs by the "
+            "resolution."
         )
-    return operator.index(value)
+    return number
 
 
 def padded(values: Any, axis: int, count: int) -> Any:

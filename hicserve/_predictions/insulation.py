@@ -5,9 +5,9 @@ from typing import Any, Literal, TypeAlias, get_args
 import numpy as np
 
 from hicserve._messages import choices, quote
-from hicserve._predictions.arrays import as_float64, library, like, to_numpy
+from hicserve._predictions.arrays import as_float64, as_floats, library, like, to_numpy
 from hicserve._predictions.correlations import pearson
-from hicserve._predictions.distances import diagonals, padded, whole_number
+from hicserve._predictions.distances import extent, first_diagonals, padded, whole_number
 from hicserve._predictions.moments import paired, ratio
 from hicserve.errors import InvalidRequestError
 
@@ -52,18 +52,19 @@ def insulation(
     if kind not in get_args(Kind):
         raise InvalidRequestError(f"No kind {quote(kind)}. {choices(get_args(Kind), str(kind))}")
     usual = 50 if kind == "corigami" else 10
-    window = whole_number("window", usual if window is None else window, 1)
+    values = as_floats(matrices)
+    side = extent(values, band)[0]
+    window = usual if window is None else whole_number("window", window, 1, None if band else side)
     if kind == "corigami":
         if band:
             raise InvalidRequestError("C.Origami's score needs the whole square, not a band.")
-        diagonals(matrices, 0)  # refuses what is no square
-        return _corigami(as_float64(matrices), window)
+        return _corigami(as_float64(values), window)
     first, last = whole_number("ignore_diagonals", ignore_diagonals, 0), 2 * window - 2
     if first > last:
         raise InvalidRequestError(
             f"A window of {window} bins has no pixel beyond {first} diagonals. Widen it."
         )
-    means = _diamond_means(as_float64(diagonals(matrices, last, band=band)), window, first)
+    means = _diamond_means(as_float64(first_diagonals(values, last + 1, band)), window, first)
     return means if kind == "mean" else _log2_over_median(means)
 
 

@@ -85,13 +85,10 @@ def test_by_distance(kind, method):
     x, y = pair((3, 9, 9))
     theirs = getattr(scipy.stats, f"{method}r")
     wanted = np.array(
-        [
-            [by_scipy(theirs, x[b].diagonal(k), y[b].diagonal(k)) for k in range(11)]
-            for b in range(3)
-        ]
+        [[by_scipy(theirs, x[b].diagonal(k), y[b].diagonal(k)) for k in range(9)] for b in range(3)]
     )
-    close(metrics.by_distance(kind(x), kind(y), method=method), wanted[:, :9])
-    close(metrics.by_distance(kind(x), kind(y), 10, method=method), wanted)
+    close(metrics.by_distance(kind(x), kind(y), method=method), wanted)
+    close(metrics.by_distance(kind(x), kind(y), 6, method=method), wanted[:, :7])
     bands = (kind(T.apply(T.Band(5), v)) for v in (x, y))
     close(metrics.by_distance(*bands, 3, method=method, band=True), wanted[:, :4])
 
@@ -103,7 +100,7 @@ def test_scc_is_hicreps(client, reference, smooth, distance):
         coolers = reference("a"), reference("b")
         (wanted,) = hicrep.hicrep.hicrepSCC(*coolers, smooth, 10 * distance, False, [chrom])
         x, y = client.fetch_batch(["a", "b"], [chrom], balance=False)
-        close(metrics.scc(x, y, distance, smooth=smooth), [wanted])
+        close(metrics.scc(x, y, min(distance, x.shape[-1] - 1), smooth=smooth), [wanted])
         bands = (torch.from_numpy(T.apply(T.Band(distance + 1), v)) for v in (x, y))
         close(metrics.scc(*bands, smooth=smooth, band=True), [wanted])
 
@@ -221,7 +218,9 @@ ONES = np.ones((3, 8, 8))
         (lambda: metrics.pearson(ONES, ONES, (2, -1)), r"axes=\(2, -1\)"),
         (lambda: metrics.pearson(ONES[:1], ONES[:1], centred=True), "two or more"),
         (lambda: metrics.scc(ONES[..., :4], ONES[..., :4]), "band=True"),
-        (lambda: metrics.scc(ONES, ONES, 2_000_000), "number of bins"),
+        (lambda: metrics.scc(ONES, ONES, 200_000), "bins, from 0 to 7 here"),
+        (lambda: metrics.insulation(ONES, 100_000), "bins, from 1 to 8 here"),
+        (lambda: metrics.by_distance(ONES, ONES, 200_000, band=True), "Both count bins"),
         (lambda: metrics.insulation(ONES[..., :4], 3, band=True), "needs 5 diagonals"),
         (lambda: metrics.insulation(-ONES, 3, kind="cooltools"), "kind='mean'"),
         (lambda: metrics.insulation(ONES, 1), "Widen"),
