@@ -7,6 +7,7 @@ SECTIONS = [
     "workload",
     "shapes",
     "targets",
+    "bands",
     "examples",
     "scaling",
     "startup",

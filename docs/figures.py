@@ -2,6 +2,9 @@
 
 import io
 import shutil
+import subprocess
+import sys
+import tempfile
 import urllib.request
 from pathlib import Path
 from urllib.parse import urlencode
@@ -11,7 +14,7 @@ from playwright.sync_api import sync_playwright
 
 import hicserve
 
-IMAGES = Path(__file__).with_name("images")
+IMAGES = Path(__file__).resolve().with_name("images")
 
 
 def png(client, **query):
@@ -57,3 +60,8 @@ with hicserve.launch(demo=True) as client:
     thinned = png(client, **raw, transform='[{"step": "thin", "fraction": 0.0625}]')
     save("thinning.png", 2, {"full depth": png(client, **raw), "thinned to 1/16": thinned})
     screenshot(client)
+
+with tempfile.TemporaryDirectory() as folder:
+    example = IMAGES.parents[1] / "examples" / "enhance.py"
+    flags = ["--picture", IMAGES / "enhance.png", "--out", Path(folder, "enhanced.cool")]
+    subprocess.run([sys.executable, example, *flags], check=True)

@@ -5,9 +5,11 @@ import os
 import re
 import sys
 
+import cooler
 import pytest
 import torch
 
+from hicserve import metrics
 from tests.servers import ROOT, run
 from tests.training.ranks import LOOPBACK, torchrun
 
@@ -18,6 +20,18 @@ SMALL = LOOPBACK | {"HICSERVE_WORKERS": "1", "OMP_NUM_THREADS": "1"}
 def test_the_loop_that_used_to_hang_ends(demo):
     printed = run(sys.executable, ROOT / "examples" / "fork_pool.py").stdout
     assert printed.splitlines() == [f"epoch {epoch}: (8, 500, 500)" for epoch in range(3)]
+
+
+def test_the_enhanced_chromosome_scores_better_and_is_in_its_cooler(demo, reference, tmp_path):
+    example = ROOT / "examples" / "enhance.py"
+    flags = ["--epochs=2", "--picture=chr3.png"]
+    printed = run(sys.executable, example, *flags, cwd=tmp_path, env=os.environ | SMALL).stdout
+    before, after = map(float, re.findall(r"SCC \w+: (\S+)", printed))
+    assert after > before + 0.03
+    files = cooler.Cooler(str(tmp_path / "enhanced.cool")), reference("wildtype", 16_000)
+    maps = (file.matrix(balance=False).fetch("chr3") for file in files)
+    assert metrics.scc(*maps, 80) == pytest.approx(after, abs=1e-3)
+    assert (tmp_path / "chr3.png").stat().st_size > 10_000
 
 
 def run_forked(library, ranks, *commands):

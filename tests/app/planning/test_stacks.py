@@ -31,8 +31,8 @@ def test_skipped_features_keep_their_places_and_the_mean_is_the_pile_up(client, 
         "chrM:400-410",
     ]
     options = {"flank": 40, "over_expected": bool(steps), "transform": steps, "dtype": "float64"}
-    stack = client.pileup("a", features, stack=True, **options)
-    assert [bool(np.isnan(window).all()) for window in stack] == [True, False, True, False, True]
+    stack = client.pileup("a", features * 4, stack=True, **options)
+    assert [int(np.isnan(window).all()) for window in stack] == [1, 0, 1, 0, 1] * 4
     for k in (1, 3):
         np.testing.assert_array_equal(stack[k], client.pileup("a", [features[k]], **options))
     np.testing.assert_allclose(np.nanmean(stack, 0), client.pileup("a", features, **options))
