@@ -18,10 +18,12 @@ from hicserve._store import Store, default_folder
 from hicserve.app import logs
 from hicserve.app.catalog.catalog import Catalog
 from hicserve.app.catalog.discovery import Scanner
+from hicserve.app.catalog.merging import check_columns
 from hicserve.app.delivery.segment_socket import SegmentSocket
 from hicserve.app.delivery.stream_buffers import StreamBuffers
 from hicserve.app.demo import ensure_demo
 from hicserve.app.dispatch.pool import Pool
+from hicserve.app.dispatch.preparations import Preparations
 from hicserve.app.launch_folder import with_absolute_paths
 from hicserve.app.settings import Settings, is_loopback
 from hicserve.errors import StartupError
@@ -53,6 +55,7 @@ def serve(settings: Settings, on_ready: OnReady, wanted: Callable[[], bool] = la
     listener = _listen(settings)
     paths = [*settings.paths, *([str(ensure_demo())] if settings.demo else [])]
     scanner = Scanner(paths, settings.sheet)
+    check_columns(settings.merge_by, scanner)
     store = Store(settings.cache_dir or default_folder(), settings.disk_size)
     worker = WorkerSettings(
         settings.cache_size,
@@ -64,7 +67,7 @@ def serve(settings: Settings, on_ready: OnReady, wanted: Callable[[], bool] = la
     )
     one_host = settings.sheet is None and len(set(map(host_of, paths))) == 1
     pool = Pool(settings.workers, worker, settings.job_timeout, one_host)
-    catalog = Catalog(scanner, pool, settings.job_timeout)
+    catalog = Catalog(scanner, pool, settings.job_timeout, Preparations(store), settings.merge_by)
     factory: Callable[[], asyncio.AbstractEventLoop] = asyncio.new_event_loop
     with contextlib.suppress(ImportError):
         from uvloop import new_event_loop as factory

@@ -50,6 +50,9 @@ class Settings(BaseSettings):
 
     paths: Texts = _setting([], "Folders, files, file::/group URIs, s3:// or https:// URLs.")
     sheet: Path | None = _setting(None, "A TSV or CSV with columns name, path and any metadata.")
+    merge_by: Texts = _setting(
+        [], "Also serve the sum of the samples that share a value in this column. Repeatable."
+    )
     demo: bool = _setting(False, "Write a small synthetic data set once, and serve it.")
 
     host: str = _setting("127.0.0.1", "The address to listen on.")

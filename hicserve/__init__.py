@@ -7,6 +7,7 @@ In their examples, `client` is ``hicserve.launch(demo=True)``.
 from hicserve import _compat, errors, metrics, recipes, transforms
 from hicserve._client.client import Client
 from hicserve._client.launch import launch
+from hicserve._client.merged import Merged
 from hicserve._genome.regions import Region, RegionPair
 from hicserve._predictions.plots import plot
 from hicserve._predictions.stitcher import Stitcher
@@ -30,6 +31,7 @@ __all__ = [
     "HicserveError",
     "HicserveWarning",
     "Loader",
+    "Merged",
     "RandomWindows",
     "Region",
     "RegionPair",

@@ -3,9 +3,11 @@
     loader = hicserve.Loader(client, samples, regions, **recipes.akita("hg38"))
 
 A recipe fixes the number of bins, counted from each region's start. ``train=False`` leaves out
-shuffling and augmentation. Further keywords replace the recipe's own, as ``resolution=2000`` does
-for a map that lacks Akita's 2,048 bp. Then `orca` and `corigami` keep their length in base pairs,
-and the others their number of bins.
+shuffling and augmentation. A resolution or weights that a map lacks are derived: for Akita's
+2,048 bp approximately if need be, and otherwise only exactly.
+
+Further keywords replace the recipe's own. With another ``resolution``, `orca` and `corigami` keep
+their length in base pairs, and the others their number of bins.
 """
 
 from collections.abc import Mapping, Sequence
@@ -21,6 +23,7 @@ __all__ = ["akita", "akita2", "corigami", "epiphany", "orca"]
 # A served file's name, or with ``mix``, a mapping from samples to names.
 _Name: TypeAlias = str | Mapping[str, str]
 
+_AKITA = 2048
 # By a window's length: the resolution, and how far the DNA is shifted.
 _ORCA = {1_000_000: (1000, 100), 32_000_000: (4000, 1000)}
 
@@ -38,7 +41,7 @@ def akita(genome: _Name, *, train: bool = True, **changes: Any) -> dict[str, Any
     ((1, 4, 2048000), (1, 1, 99681))
     """
     inputs = {"dna": DNA(genome, shift=11 * train)}
-    return _recipe(2048, 512, transforms.akita(), inputs, train) | changes
+    return _recipe(_AKITA, 512, transforms.akita(), inputs, train) | changes
 
 
 def akita2(genome: _Name, *, train: bool = True, **changes: Any) -> dict[str, Any]:
@@ -52,7 +55,7 @@ def akita2(genome: _Name, *, train: bool = True, **changes: Any) -> dict[str, An
     640
     """
     inputs = {"dna": DNA(genome, shift=11 * train)}
-    return _recipe(2048, 640, transforms.akita2(), inputs, train) | changes
+    return _recipe(_AKITA, 640, transforms.akita2(), inputs, train) | changes
 
 
 def orca(
@@ -134,5 +137,6 @@ def epiphany(
 def _recipe(
     resolution: int, bins: int, steps: Sequence[transforms.Step], inputs: Any, train: bool
 ) -> dict[str, Any]:
-    window = {"resolution": resolution, "bins": bins, "transform": steps}
+    derive = "approximate" if resolution == _AKITA else True
+    window = {"resolution": resolution, "bins": bins, "transform": steps, "derive": derive}
     return window | {"inputs": inputs, "shuffle": train, "flip": train}

@@ -9,6 +9,7 @@ import pandas as pd
 import pytest
 
 import hicserve
+from hicserve._store import Store, default_folder
 from hicserve.app.demo import ensure_demo
 from tests import coolers, nginx, servers
 
@@ -32,6 +33,7 @@ def _private_environment(pytestconfig):
         for name in [name for name in os.environ if name.startswith("HICSERVE_")]:
             patch.delenv(name)
         patch.setenv("XDG_CACHE_HOME", str(cache))
+        Store(default_folder(), 0).clear()  # of what other code computed
         yield
 
 

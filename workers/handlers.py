@@ -19,6 +19,7 @@ from hicserve.workers.matrix.interface import Matrix
 from hicserve.workers.matrix.values import convert, note_rounding, write_share
 from hicserve.workers.matrix.weights import find_flaws
 from hicserve.workers.protocol import jobs
+from hicserve.workers.protocol.derived import AddProducts
 from hicserve.workers.protocol.files import FileVersion
 from hicserve.workers.protocol.views import View
 from hicserve.workers.protocol.windows import Window, stored_rows
@@ -50,6 +51,7 @@ def handlers(
         jobs.DescribeSample: partial(_ask_file, files, "describe"),
         jobs.LoadBins: partial(_ask_file, files, "bins"),
         jobs.CheckSamples: partial(_check_samples, files),
+        AddProducts: partial(_add_products, open_matrix, mappings),
         jobs.Fill: partial(_fill, open_matrix, mappings),
         **dict.fromkeys(on_matrix, lambda job: on_matrix[type(job)](open_matrix(job.view), job)),
     }
@@ -104,6 +106,12 @@ def _fill(open_matrix: OpenMatrix, mappings: Mappings, job: jobs.Fill) -> jobs.U
             break
     parts = [job.only(left[start : start + tried]) for start in range(0, len(left), tried)]
     return jobs.Unfinished([*parts]) if parts else None
+
+
+def _add_products(open_matrix: OpenMatrix, mappings: Mappings, job: AddProducts) -> Any:
+    from hicserve.workers.derived.balancing import add_products
+
+    return add_products(open_matrix(job.view), mappings.bytes_of(job.segment), job)
 
 
 def _pile_up(matrix: Matrix, job: jobs.PileUp) -> tuple[Floats, Array]:

@@ -11,11 +11,11 @@ from hicserve._memory.lru import Lru
 from hicserve.errors import HicserveError, LimitError, SharedMemoryError, WorkerError
 from hicserve.workers.cache.matrix import CachedMatrix, Tally
 from hicserve.workers.cache.shared import SharedCache
+from hicserve.workers.derived.stack import Stacks
 from hicserve.workers.handlers import handlers
 from hicserve.workers.inputs.handlers import input_handlers
 from hicserve.workers.mappings import Mappings
 from hicserve.workers.matrix.interface import Matrix
-from hicserve.workers.matrix.stack import Stacks
 from hicserve.workers.protocol.cache_memory import CacheMemory
 from hicserve.workers.protocol.jobs import Job, Postponed, Reply, Unfinished
 from hicserve.workers.protocol.startup import Place, WorkerSettings

@@ -2,18 +2,22 @@
 
 import asyncio
 import time
-from collections.abc import Awaitable, Callable, Iterable
+from collections.abc import Awaitable, Callable, Hashable, Iterable, Mapping, Sequence
 from contextvars import ContextVar
 from functools import partial
-from typing import TypeVar
+from typing import TypeAlias, TypeVar
 
 from hicserve import _clock
+from hicserve._memory.lru import Lru
 from hicserve._messages import choices, quote
 from hicserve._wire.options import Options
+from hicserve.app.catalog.deriving import Deriver
 from hicserve.app.catalog.discovery import Entry, Listing, Scanner, normal
+from hicserve.app.catalog.merging import Group, groups_by, merge
 from hicserve.app.catalog.samples import KnownFile, Sample, Source
 from hicserve.app.catalog.stable_versions import is_stable, stable_version
 from hicserve.app.dispatch.pool import Pool
+from hicserve.app.dispatch.preparations import Preparations
 from hicserve.app.dispatch.tasks import Memo, gather
 from hicserve.app.dispatch.timeouts import timeout
 from hicserve.errors import (
@@ -21,6 +25,7 @@ from hicserve.errors import (
     FieldError,
     FileChangedError,
     IncompatibleSamplesError,
+    InvalidRequestError,
     OutOfRangeError,
     ResolutionError,
     UnavailableError,
@@ -33,6 +38,7 @@ from hicserve.workers.protocol.files import FileVersion, is_remote
 from hicserve.workers.protocol.jobs import StatRemote
 
 Value = TypeVar("Value")
+Definitions: TypeAlias = Mapping[str, Sequence[str]]
 
 # Requests start a scan in the background after this long, and wait for one after twice that.
 # An idle server never scans, and a slow file system is scanned less often.
@@ -40,6 +46,8 @@ _RESCAN = 0.75
 _SCAN_SHARE = 0.1
 _REMOTE_RECHECK = 1.5
 _ATTEMPTS = 4
+_KEPT_MEMBERS = 1 << 20
+_KEPT_DERIVED_BYTES = 1 << 30
 # The refusals that another version of a file might not give.
 _LACKING = (
     FieldError,
@@ -56,7 +64,15 @@ _RECALLED: ContextVar[set[KnownFile] | None] = ContextVar("recalled", default=No
 
 
 class Catalog:
-    def __init__(self, scanner: Scanner, pool: Pool, patience: float) -> None:
+    def __init__(
+        self,
+        scanner: Scanner,
+        pool: Pool,
+        patience: float,
+        preparations: Preparations,
+        merge_by: list[str],
+    ) -> None:
+        self.preparations = preparations
         self._scanner = scanner
         self._pool = pool
         self._patience = patience
@@ -67,6 +83,17 @@ class Catalog:
         self._files: dict[str, KnownFile] = {}
         self._opening = Memo()
         self._resolved: dict[str, Sample] = {}
+        self._merge_by = merge_by
+        self._groups: dict[str, Group] = {}
+        # By name and members. With each is the listing in which its members were last looked up.
+        self._merged: Lru[Hashable, tuple[Sample, Listing]] = Lru(_KEPT_MEMBERS)
+        self._deriver = Deriver(pool, preparations)
+        self._derived: Lru[Hashable, Source] = Lru(_KEPT_DERIVED_BYTES)
+
+    @property
+    def groups(self) -> list[Group]:
+        """Those of the last scan."""
+        return list({group.name: group for group in self._groups.values()}.values())
 
     async def entries(self) -> list[Entry]:
         await self._refresh(self._interval / 4)
@@ -76,14 +103,24 @@ class Catalog:
         await self._refresh(self._interval / 4 if fresh else 2 * self._interval)
         return self._listing
 
-    async def sample(self, name: str) -> Sample:
-        return (await self.samples([name]))[name]
+    async def sample(self, name: str, merged: Definitions | None = None) -> Sample:
+        return (await self.samples([name], merged))[name]
 
-    async def samples(self, names: Iterable[str]) -> dict[str, Sample]:
+    async def samples(
+        self, names: Iterable[str], merged: Definitions | None = None
+    ) -> dict[str, Sample]:
+        """`merged` gives the members of further samples, whose names hide the server's own."""
         await self._refresh(2 * self._interval)
         found = {name: self._resolved.get(name) for name in names}
+        for name in found if merged or self._groups else ():
+            if merged and name in merged:
+                found[name] = await self._merge(name, tuple(merged[name]))
+            elif group := self._groups.get(normal(name)):
+                found[name] = await self._merge(group.name, group.members)
         stale = [
-            name for name, sample in found.items() if not (sample and self._holds(sample.file))
+            name
+            for name, sample in found.items()
+            if not (sample and (sample.members or self._holds(sample.file)))
         ]
         if stale:
             found.update(zip(stale, await gather(map(self._resolve, stale)), strict=True))
@@ -91,13 +128,17 @@ class Catalog:
 
     async def sources(self, names: Iterable[str], options: Options) -> dict[str, Source]:
         """Each named sample at the options' resolution, weight and field."""
-        samples = await self.samples(names)
+        samples = await self.samples(names, options.merged)
         balance = tuple(options.balance) if isinstance(options.balance, list) else options.balance
         key = (options.resolution, balance, options.divisive_weights, options.field)
+        if options.cis_only and not options.derive and balance is not False:
+            raise InvalidRequestError("cis_only is for computed weights. Add derive=True.")
+        if options.derive or any(sample.members for sample in samples.values()):
+            return await self._derived_sources(samples, options, key)
         new = [sample for sample in samples.values() if key not in sample.sources]
         if new:
             levels = [(sample, sample.level(options.resolution)) for sample in new]
-            views = [sample.view(level, *key[1:]) for sample, level in levels]
+            views = [sample.view_for(level, options) for sample, level in levels]
             distinct = {(sample.file, level.bins_key): (sample, level) for sample, level in levels}
             await gather(sample.bins(level) for sample, level in distinct.values())
             made = await gather(
@@ -107,6 +148,55 @@ class Catalog:
             for source in made:
                 source.sample.sources.setdefault(key, source)
         return {name: sample.sources[key] for name, sample in samples.items()}
+
+    async def _derived_sources(
+        self, samples: dict[str, Sample], options: Options, key: tuple[Hashable, ...]
+    ) -> dict[str, Source]:
+        key += (options.derive, options.cis_only, options.dtype.startswith("int"))
+
+        async def make(sample: Sample) -> Source:
+            source = await self._deriver.source(sample, options)
+            nbytes = 8 * source.view.n_bins * bool(source.view.computed_weights)
+            return self._derived.put(
+                (sample, key), source, nbytes + 2000 * (1 + len(sample.members))
+            )
+
+        found = {name: self._derived.get((sample, key)) for name, sample in samples.items()}
+        if new := [name for name, source in found.items() if source is None]:
+            found.update(zip(new, await gather(make(samples[name]) for name in new), strict=True))
+        return {name: source for name, source in found.items() if source}
+
+    async def _merge(self, name: str, members: tuple[str, ...]) -> Sample:
+        """Thousands of members are looked up once a scan, and not once a request."""
+        listing, known = self._listing, self._merged.get((name, members))
+        if known is not None and known[1] is listing:
+            return known[0]
+        try:
+            names = await self._expanded(members)
+            found = await self.samples(names)
+        except (UnknownSampleError, UnreadableFileError) as error:
+            raise type(error)(f"In {quote(name)}: {error}") from None
+        flat = [one for each in names for one in found[each].members or [found[each]]]
+        same = known is not None and list(known[0].members) == flat
+        sample = known[0] if known and same else await merge(name, flat)
+        return self._merged.put((name, members), (sample, listing), len(flat))[0]
+
+    async def _expanded(self, members: tuple[str, ...]) -> list[str]:
+        """A file of cells or groups stands for all of them."""
+        names: list[str] = []
+
+        async def inside(name: str) -> list[str]:
+            entry, member = self._find(name) or (None, "")
+            if entry is None or member or normal(name) in self._groups:
+                return [name]
+            contents = await (await self.file(entry)).contents(entry)
+            return [name] if "" in contents.members else list(map(entry.name_of, contents.members))
+
+        new = [name for name in members if name not in self._resolved]
+        lists = dict(zip(new, await gather(map(inside, new)), strict=True))
+        for name in members:
+            names += lists.get(name) or [name]
+        return names
 
     async def retry_on_change(self, attempt: Callable[[], Awaitable[Value]]) -> Value:
         """Run a request again if a file changed under it, so that it sees one version of each.
@@ -189,9 +279,11 @@ class Catalog:
         found = self._find(name)
         if found is None:
             await self._refresh(self._interval / 4)
+            if group := self._groups.get(normal(name)):
+                return await self._merge(group.name, group.members)
             found = self._find(name)
         if found is None:
-            names = [entry.name for entry in self._listing.entries]
+            names = [entry.name for entry in self._listing.entries] + [g.name for g in self.groups]
             raise UnknownSampleError(f"No sample {quote(name)}. {choices(names, name)}")
         listing = self._listing
         sample = await self.member(*found)
@@ -238,6 +330,7 @@ class Catalog:
             listing.entries, listing.by_name = self._listing.entries, self._listing.by_name
         else:
             self._resolved.clear()
+            self._groups = groups_by(self._merge_by, listing)
         self._listing, self._scanned = listing, started
         self._interval = max(_RESCAN, (_clock.now() - awake) / _SCAN_SHARE)
         for location, known in list(self._files.items()):

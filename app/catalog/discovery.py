@@ -74,13 +74,13 @@ class Scanner:
                     "that starts with https://, http:// or s3://."
                 )
         try:
-            self._rows = self._read_sheets()
+            self.rows = self._read_sheets()
         except OSError as error:
             raise StartupError(f"The sample sheet cannot be read: {error}.") from None
 
     def scan(self) -> Listing:
         try:
-            self._rows, self._complaint = self._read_sheets(), ""
+            self.rows, self._complaint = self._read_sheets(), ""
         except (OSError, TableError) as error:
             if str(error) != self._complaint:
                 logger.warning("Keeping the previous sample sheet: %s", error)
@@ -98,7 +98,7 @@ class Scanner:
             for entry in entries:
                 found.setdefault((entry.location, entry.group), entry)
         named = []
-        for name, uri, metadata in self._rows:
+        for name, uri, metadata in self.rows:
             location, group = _split_uri(uri)
             kind = self._kind(location, sniffed)
             named.append(Entry(location, group, [normal(name)], "", metadata, kind=kind))

@@ -4,10 +4,12 @@ import itertools
 
 import numpy as np
 
+from hicserve._wire.options import Options
 from hicserve._wire.replies import MaskedRegions, SampleInfo, SamplePage, SampleSummary
-from hicserve._wire.requests import MaskRequest
+from hicserve._wire.requests import MaskRequest, SampleRequest
 from hicserve.app.catalog.catalog import Catalog
 from hicserve.app.catalog.discovery import Entry, normal
+from hicserve.app.catalog.merging import FORMAT, Group
 from hicserve.app.catalog.samples import Sample
 from hicserve.app.dispatch.tasks import gather, off_loop
 from hicserve.errors import HicserveError, UnreadableFileError
@@ -23,7 +25,10 @@ _SUMMABLE_BINS = 40_000
 async def list_samples(
     catalog: Catalog, offset: int, limit: int, search: str, brief: bool
 ) -> SamplePage:
-    """One page. Files beyond it are not opened. If it is `brief`, samples are only checked."""
+    """One page. Files beyond it are not opened. If it is `brief`, samples are only checked.
+
+    Merged samples come last.
+    """
     entries, wanted = await catalog.entries(), normal(search).casefold()
     rows: list[tuple[Entry, str, SampleSummary | str]] = []
     for start in range(0, len(entries), _FILES_AT_ONCE):
@@ -40,6 +45,11 @@ async def list_samples(
                 if wanted in f"{label}/{member}".casefold()
             ]
     page = rows[offset : offset + limit]
+    groups = [
+        group
+        for group in catalog.groups
+        if wanted in " ".join((*group.metadata.values(), group.name)).casefold()
+    ]
     if brief:
         by_file = [list(run) for _, run in itertools.groupby(page, lambda row: id(row[0]))]
         parts = (
@@ -49,7 +59,9 @@ async def list_samples(
         summaries = list(itertools.chain.from_iterable(checked))
     else:
         summaries = await gather(_summarise(catalog, *row) for row in page)
-    more = len(rows) > offset + limit
+    for group in groups[max(0, offset - len(rows)) : max(0, offset + limit - len(rows))]:
+        summaries.append(await _summarise_group(catalog, group))
+    more = len(rows) + len(groups) > offset + limit
     return SamplePage(samples=summaries, next_offset=offset + limit if more else None)
 
 
@@ -111,13 +123,25 @@ async def _summarise(
     return summary
 
 
+async def _summarise_group(catalog: Catalog, group: Group) -> SampleSummary:
+    summary = SampleSummary(name=group.name, format=FORMAT, metadata=group.metadata)
+    try:
+        sample = await catalog.retry_on_change(lambda: catalog.sample(group.name))
+    except HicserveError as error:
+        summary.readable, summary.problems = False, [str(error)]
+    else:
+        summary.assembly, summary.resolutions = sample.description.assembly, sample.resolutions
+    return summary
+
+
 def _unreadable(entry: Entry, name: str, error: HicserveError | str) -> SampleSummary:
     return SampleSummary(name=name, metadata=entry.metadata, readable=False, problems=[str(error)])
 
 
-async def describe_sample(catalog: Catalog, name: str) -> SampleInfo:
-    sample = await catalog.sample(name)
-    levels = sample.description.levels.values()
+async def describe_sample(catalog: Catalog, request: SampleRequest) -> SampleInfo:
+    sample = await catalog.sample(request.sample, request.merged)
+    first = (*sample.members, sample)[0]
+    levels = (sample.description.levels or first.description.levels).values()
     warnings = sample.problems
     total = sample.description.total
     if total is None:
@@ -130,7 +154,7 @@ async def describe_sample(catalog: Catalog, name: str) -> SampleInfo:
         format=sample.format,
         assembly=sample.description.assembly,
         resolutions=sample.resolutions,
-        chromsizes=(await sample.bins(sample.coarsest)).chromsizes,
+        chromsizes=(await first.bins(first.coarsest)).chromsizes,
         weights=sample.weights,
         fields=sorted({field for level in levels for field in level.fields}),
         total_count=total,
@@ -141,6 +165,9 @@ async def describe_sample(catalog: Catalog, name: str) -> SampleInfo:
 
 async def add_up(sample: Sample, field: str = "count") -> int | float | None:
     """The sum of a pixel column, unless that would take long."""
+    if sample.members:
+        totals = await gather(add_up(member, field) for member in sample.members)
+        return None if None in totals else sum(filter(None, totals))
     level = sample.coarsest
     remote = is_remote(sample.entry.location)
     if level.n_bins > _SUMMABLE_BINS or field not in level.fields or remote:
@@ -151,10 +178,10 @@ async def add_up(sample: Sample, field: str = "count") -> int | float | None:
 
 
 async def find_masked(catalog: Catalog, request: MaskRequest) -> MaskedRegions:
-    sample = await catalog.sample(request.sample)
-    level = sample.level(request.resolution)
-    runs = await sample.file.pool.run_one(FindMasked(sample.view(level, request.weight)))
-    bins = await sample.bins(level)
+    given = request.model_dump(exclude={"sample", "weight"})
+    options = Options.model_construct(balance=request.weight, **given)
+    (source,) = (await catalog.sources([request.sample], options)).values()
+    runs, bins = await source.sample.file.pool.run_one(FindMasked(source.view)), source.bins
 
     def by_chromosome() -> MaskedRegions:
         parts = [part for run in runs.tolist() for part in bins.by_chromosome(*run)]

@@ -11,6 +11,7 @@ import numpy as np
 
 from hicserve._genome.bins import Bins
 from hicserve._messages import choices, quote
+from hicserve._wire.options import Options
 from hicserve.app.catalog.discovery import Entry
 from hicserve.app.dispatch.pool import Pool
 from hicserve.app.dispatch.tasks import Memo
@@ -21,6 +22,10 @@ from hicserve.workers.protocol.views import View
 
 # Equal bin tables are one object, so that a batch resolves each region once for all samples.
 _SHARED_BINS: weakref.WeakValueDictionary[bytes, Bins] = weakref.WeakValueDictionary()
+
+
+def shared_bins(bins: Bins) -> Bins:
+    return _SHARED_BINS.setdefault(bins.digest, bins)
 
 
 class KnownFile:
@@ -53,20 +58,21 @@ class KnownFile:
     async def bins(self, name: str, level: Level) -> Bins:
         async def load() -> Bins:
             bins = await self.pool.run_one(jobs.LoadBins(name, self.version, level.group))
-            return self.tables.setdefault(
-                level.bins_key, _SHARED_BINS.setdefault(bins.digest, bins)
-            )
+            return self.tables.setdefault(level.bins_key, shared_bins(bins))
 
         return await self.memo.get(("bins", level.bins_key), load)
 
 
 @dataclass(frozen=True, eq=False)
 class Sample:
+    """A merged sample has `members`. Its `file` is the first one's, and serves only for bins."""
+
     name: str
     format: str
     entry: Entry
     file: KnownFile
     description: Description
+    members: tuple["Sample", ...] = ()
     sources: dict[tuple[Any, ...], "Source"] = field(default_factory=dict)  # by their options
 
     @property
@@ -85,6 +91,8 @@ class Sample:
 
     @property
     def problems(self) -> list[str]:
+        if self.members:
+            return []
         broken = self.description.broken.items()
         found = [f"Level {label} cannot be read: {reason}." for label, reason in broken]
         for level in self.description.levels.values():
@@ -109,13 +117,25 @@ class Sample:
                 f"Resolution {resolution} of sample {self.name!r} cannot be read: "
                 f"{self.description.broken[str(resolution)]}. {choices(self.resolutions)}"
             )
-        if not self.resolutions:
+        if self.members and not levels:
+            fault = "has no resolution that all its members store. Set one, with derive=True."
+        elif not self.resolutions:
             fault = "has bins of variable size. Leave resolution out."
         elif resolution is None:
             fault = f"has several resolutions, so set one. {choices(self.resolutions)}"
         else:
-            fault = f"has no resolution {resolution}. {choices(self.resolutions)}"
+            fault = f"has no resolution {resolution}. {choices(self.resolutions)} "
+            if resolution < self.resolutions[0]:
+                fault += "derive makes only coarser ones."
+            elif any(resolution % size == 0 for size in self.resolutions):
+                fault += "Or use derive=True, which sums it exactly from a finer one."
+            else:
+                fault += "None divides it, but derive='approximate' shares pixels out by area."
         raise ResolutionError(f"Sample {self.name!r} {fault}")
+
+    def view_for(self, level: Level, options: Options) -> View:
+        balance = tuple(options.balance) if isinstance(options.balance, list) else options.balance
+        return self.view(level, balance, options.divisive_weights, options.field, options.derive)
 
     def view(
         self,
@@ -123,15 +143,24 @@ class Sample:
         balance: bool | str | tuple[str, ...],
         divisive: bool | None = None,
         field: str = "count",
+        derive: bool | str = False,
     ) -> View:
+        """A view of what the file holds."""
+        assert not self.members
+        computable = balance is True or "weight" in (
+            balance if isinstance(balance, tuple) else [balance]
+        )
         if isinstance(balance, tuple):
             present = (name for name in balance if name in level.weights)
             balance = next(present, " or ".join(balance))
         weight = balance if isinstance(balance, str) else "weight" if balance else None
         if weight is not None and weight not in level.weights:
+            changes = ["balance=True"] * (not computable) + ["derive=True"] * (not derive)
+            advice = f"To compute weights, use {' and '.join(changes)}. "
             raise WeightError(
                 f"Sample {self.name!r} has no weight column {quote(weight)} at this resolution. "
-                f"{choices(level.weights, weight)} For raw counts, use balance=False."
+                f"{choices(level.weights, weight)} {advice * ('weight' not in level.weights)}"
+                "For raw counts, use balance=False."
             )
         if field not in level.fields:
             raise FieldError(
@@ -179,13 +208,21 @@ class Source:
         elif bins.resolution is not None and not bins.uniform:
             self.flawed.update(range(len(bins.chromsizes)))
         # The fields of its `Reading` in a manifest.
-        self.reading = {
+        self.reading: dict[str, Any] = {
             "resolution": level.resolution,
             "weight": view.weight,
             "divisive_weights": None if view.weight is None else view.divisive,
-            "version": _digest(view.file.content),
+            "version": digest(view.file.content),
         }
         self.origin = origin_of(sample.name, view.file, level.group)
+        self.approximate = False
+        self.held: list[jobs.Held] = []  # what workers may ask for, for as long as this lives
+        self.remarks: list[str] = []
+
+    def remark(self, clause: str) -> None:
+        """Warn of something with every window."""
+        self.remarks.append(clause)
+        self.flawed.update(range(len(self.bins.chromsizes)))
 
 
 def origin_of(name: str, file: FileVersion, group: str | None = None) -> tuple[str, ...]:
@@ -194,9 +231,9 @@ def origin_of(name: str, file: FileVersion, group: str | None = None) -> tuple[s
     A mount changes a file's device, and signing changes a URL's query, so those are left out.
     """
     place = file.identity.partition(":")[2].partition("?")[0]
-    stamp = _digest(f"{place}|{file.changed_ns}")
-    return name, group or _digest(file.content), _digest(socket.gethostname()), stamp
+    stamp = digest(f"{place}|{file.changed_ns}")
+    return name, group or digest(file.content), digest(socket.gethostname()), stamp
 
 
-def _digest(text: str) -> str:
+def digest(text: str) -> str:
     return hashlib.blake2b(text.encode(errors="replace"), digest_size=6).hexdigest()

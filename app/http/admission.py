@@ -9,7 +9,9 @@ from starlette.types import ASGIApp, Receive, Scope, Send
 
 from hicserve._genome.units import format_bytes
 from hicserve._memory.lru import Lru
+from hicserve._wire.headers import PROGRESS
 from hicserve.app.dispatch.budgets import Budget
+from hicserve.app.dispatch.preparations import WANTS_PROGRESS
 from hicserve.app.dispatch.timeouts import timeout
 from hicserve.app.http.replies import problem_for
 from hicserve.app.http.request_state import RequestState, state_of
@@ -55,6 +57,7 @@ class Admission:
                 if (failure := self._failures.get(state.call_id)) is not None:
                     self._failures.drop(state.call_id)
                     raise failure
+                WANTS_PROGRESS.set(PROGRESS in state.headers)
                 with _Watch(receive):
                     await self._app(scope, receive, send)
             finally:

@@ -27,7 +27,8 @@ from hicserve.app.http.array_replies import ArrayReplies
 from hicserve.app.http.metrics import Metrics
 from hicserve.app.http.replies import problem, problem_for
 from hicserve.app.http.request_log import RequestLog
-from hicserve.app.http.routes import higlass, inputs, matrices, operations, page, samples
+from hicserve.app.http.routes import expected, higlass, inputs, matrices, operations, page, samples
+from hicserve.app.planning.expected import ExpectedStore
 from hicserve.app.settings import Settings
 
 
@@ -49,10 +50,11 @@ def create_app(
         redoc_url=None,
         redirect_slashes=False,
     )
-    arrays = ArrayReplies(pool, segments, buffers)
+    arrays = ArrayReplies(pool, segments, buffers, ExpectedStore(pool, catalog.preparations))
     busiest = matrices.routes(catalog, pool, arrays, buffers, queued, settings)
     api.include_router(busiest)
     api.include_router(samples.routes(catalog, settings))
+    api.include_router(expected.routes(catalog, arrays.expected, buffers, settings))
     api.include_router(inputs.routes(catalog, arrays, settings))
     api.include_router(higlass.routes(catalog, pool, buffers, settings))
     api.include_router(operations.routes(pool, segments, metrics))
@@ -71,7 +73,7 @@ def create_app(
             app,
             allow_origins=[origin.rstrip("/") for origin in settings.cors_origin],
             allow_methods=["GET", "POST"],
-            allow_headers=["authorization", "content-type"],
+            allow_headers=["authorization", "content-type", headers.PROGRESS],
             # HiGlass sends its requests with credentials. We use no cookies.
             allow_credentials=True,
             expose_headers=[headers.MANIFEST, headers.REQUEST_ID],

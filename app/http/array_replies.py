@@ -15,8 +15,10 @@ from hicserve.app.planning.step_inputs import add_step_inputs
 
 
 class ArrayReplies:
-    def __init__(self, pool: Pool, segments: SegmentSocket, buffers: StreamBuffers) -> None:
-        self.expected = ExpectedStore(pool)
+    def __init__(
+        self, pool: Pool, segments: SegmentSocket, buffers: StreamBuffers, expected: ExpectedStore
+    ) -> None:
+        self.expected = expected
         self._pool = pool
         self._segments = segments
         self._buffers = buffers

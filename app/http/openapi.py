@@ -1,19 +1,38 @@
 """OpenAPI for the routes that parse their own requests, to check limits first."""
 
-from typing import Any
+from collections.abc import Callable
+from typing import Any, TypeVar
 
-from fastapi import FastAPI
+from fastapi import APIRouter, FastAPI
 from fastapi.openapi.utils import get_openapi
 from pydantic import BaseModel
 from pydantic.json_schema import models_json_schema
 
 from hicserve._wire.problems import Problem
 from hicserve._wire.replies import Manifest
-from hicserve._wire.requests import BatchRequest, PileupRequest
+from hicserve._wire.requests import (
+    BatchRequest,
+    ExpectedRequest,
+    MaskRequest,
+    MatrixRequest,
+    PileupRequest,
+    SampleRequest,
+)
 from hicserve.app.http.replies import PROBLEM
 
+Endpoint = TypeVar("Endpoint", bound=Callable[..., Any])
+
 _REF = "#/components/schemas/{model}"
-_MODELS = (BatchRequest, PileupRequest, Manifest, Problem)
+_MODELS = (
+    BatchRequest,
+    ExpectedRequest,
+    MaskRequest,
+    MatrixRequest,
+    PileupRequest,
+    SampleRequest,
+    Manifest,
+    Problem,
+)
 BINARY = {"schema": {"type": "string", "format": "binary"}}
 
 
@@ -28,6 +47,8 @@ def query_parameters(model: type[BaseModel], **examples: object) -> dict[str, An
         text = described.pop("description", "")
         if name == "transform":
             described, text = {"type": "string"}, f"{text} The list is JSON."
+        if name == "merged":
+            described, text = {"type": "string"}, f"{text} It is JSON."
         parameter = {"name": name, "in": "query", "description": text, "schema": described}
         parameter["required"] = name in schema["required"]
         parameters.append(parameter | ({"example": examples[name]} if name in examples else {}))
@@ -38,6 +59,19 @@ def json_body(model: type[BaseModel], **examples: dict[str, Any]) -> dict[str, A
     named = {name: {"value": value} for name, value in examples.items()}
     content = {"application/json": {"schema": reference(model), "examples": named}}
     return {"requestBody": {"required": True, "content": content}}
+
+
+def get_or_post(
+    router: APIRouter, path: str, model: type[BaseModel], example: dict[str, Any], **spec: Any
+) -> Callable[[Endpoint], Endpoint]:
+    """A route whose query may also come as a body, since `merged` can be too long for a URL."""
+
+    def add(endpoint: Endpoint) -> Endpoint:
+        router.get(path, openapi_extra=query_parameters(model, **example), **spec)(endpoint)
+        body, name = json_body(model, example=example), f"{endpoint.__name__}_by_post"
+        return router.post(path, openapi_extra=body, name=name, **spec)(endpoint)
+
+    return add
 
 
 def describe(app: FastAPI) -> dict[str, Any]:

@@ -5,11 +5,13 @@ from typing import Any, TypeVar
 import numpy as np
 from pydantic import BaseModel, ValidationError
 from starlette.datastructures import QueryParams
+from starlette.requests import Request
 
 from hicserve._messages import quote
 from hicserve._validation import explain
 from hicserve.app.dispatch.tasks import off_loop
 from hicserve.app.http.long_curves import from_json
+from hicserve.app.http.request_state import state_of
 from hicserve.app.planning.limits import Limits, check_counts
 from hicserve.errors import InvalidRequestError, LimitError
 
@@ -17,6 +19,7 @@ Model = TypeVar("Model", bound=BaseModel)
 
 _BYTES_AN_ITEM = 40
 _CONTAINERS_AN_ITEM = 4
+_JSON_AS_TEXT = ("transform", "merged")
 _NOT_STRUCTURE = bytes(set(range(256)) - set(b'"[]{}'))
 
 
@@ -27,7 +30,8 @@ def parse_query(model: type[Model], query: QueryParams, limits: Limits) -> Model
         raise InvalidRequestError(f"{quote(repeated)} is given twice. For many, POST /v1/batch.")
     if values.get("strand") == " ":  # an unescaped "+"
         values["strand"] = "+"
-    _check_structure(values.get("transform", "").encode(), limits)
+    for name in _JSON_AS_TEXT:
+        _check_structure(values.get(name, "").encode(), limits)
     return _validate(model, values)
 
 
@@ -44,11 +48,19 @@ async def parse_body(model: type[Model], body: bytes, limits: Limits) -> Model:
         steps = sizes.pop("transform", 0)
         grid = sizes.get("samples", 1) * sizes.get("regions", 1)
         check_counts(limits, max([grid, *sizes.values()]), steps)
-        if isinstance(values.get("transform"), str):
-            _check_structure(values["transform"].encode(), limits)
+        for name in _JSON_AS_TEXT:
+            if isinstance(values.get(name), str):
+                _check_structure(values[name].encode(), limits)
         return _validate(model, values)
 
     return await off_loop(len(body) // _BYTES_AN_ITEM, parse)
+
+
+async def parse_either(model: type[Model], request: Request, limits: Limits) -> Model:
+    """The body of a POST, or the query of a GET."""
+    if request.method == "POST":
+        return await parse_body(model, state_of(request.scope).body, limits)
+    return parse_query(model, request.query_params, limits)
 
 
 def _validate(model: type[Model], values: dict[str, Any]) -> Model:

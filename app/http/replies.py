@@ -10,6 +10,7 @@ from starlette.responses import Response
 from starlette.types import Receive, Scope, Send
 
 from hicserve._wire.headers import FRAMED, MANIFEST
+from hicserve._wire.problems import PreparingError
 from hicserve.app.delivery.arrays import Body
 from hicserve.app.dispatch.timeouts import timeout
 from hicserve.app.http.request_state import RequestState, state_of
@@ -24,14 +25,17 @@ _MANIFEST_HEADER_BYTES = 3000
 _NOT_IN_HEADER = ("origins", "metadata")
 
 
-def problem(status: int, code: str, detail: str, headers: dict[str, str] | None = None) -> Response:
+def problem(
+    status: int, code: str, detail: str, headers: dict[str, str] | None = None, **more: Any
+) -> Response:
     body = {"title": HTTPStatus(status).phrase, "status": status, "code": code, "detail": detail}
     extra = {401: {"www-authenticate": "Bearer"}, 503: {"retry-after": "1"}}.get(status, {})
-    return Response(json.dumps(body), status, extra | (headers or {}), PROBLEM)
+    return Response(json.dumps(body | more), status, extra | (headers or {}), PROBLEM)
 
 
 def problem_for(error: HicserveError) -> Response:
-    return problem(error.status, error.code, str(error))
+    more = {"progress": error.progress.model_dump()} if isinstance(error, PreparingError) else {}
+    return problem(error.status, error.code, str(error), None, **more)
 
 
 class Streamed(Response):

@@ -22,6 +22,7 @@ _MOST_NAMED = 5
 
 def flaws_in(source: Source, windows: Windows, steps: list[transforms.Step]) -> Iterator[str]:
     """Clauses that follow the sample's name."""
+    yield from source.remarks
     yield from _of_weights(source, windows)
     if source.bins.resolution is not None and not source.bins.uniform:
         yield f"its bin-size is {source.bins.resolution:,}, but its bins vary in size"
@@ -31,9 +32,15 @@ def flaws_in(source: Source, windows: Windows, steps: list[transforms.Step]) -> 
 
 def _of_weights(source: Source, windows: Windows) -> Iterator[str]:
     flaws, column = source.weight_flaws, f"column {source.view.weight!r}"
+    column = "the computed weights" if source.view.computed_weights else column
     chroms = set(windows.chroms.ravel().tolist())
     if empty := chroms & flaws.empty:
-        if source.view.weight in source.level.empty_weights:
+        if source.view.computed_weights:
+            yield (
+                f"balancing masks every bin of {_names(source, empty)} for too few contacts, so "
+                "the values there are NaN. Choose a coarser resolution, or balance=False"
+            )
+        elif source.view.weight in source.level.empty_weights:
             yield f"{column} is all NaN, and so is the result"
         else:
             yield (
@@ -43,9 +50,12 @@ def _of_weights(source: Source, windows: Windows) -> Iterator[str]:
     if unconverged := chroms & source.unconverged - flaws.empty:
         everywhere = len(source.unconverged) == len(source.bins.chromsizes)
         where = "" if everywhere else f" on {_names(source, unconverged)}"
+        advice = "Balance it again with more iterations or stricter filters"
+        if source.view.computed_weights:
+            advice = "The map may be too sparse for this resolution; try a coarser one"
         yield (
             f"the balancing of {column} did not converge{where}, so rows may not sum equally. "
-            "Balance it again with more iterations or stricter filters"
+            + advice
         )
     if _any_within(flaws.zeros, windows.inside_first, windows.inside_end):
         yield (

@@ -10,6 +10,7 @@ from hicserve._arrays import Floats, Ints
 from hicserve._genome.bins import Bins
 from hicserve._genome.chromosomes import Chromosomes
 from hicserve._genome.regions import RegionQuery, split_region
+from hicserve.app.catalog.deriving import whole_counts_needed
 from hicserve.app.catalog.listing import add_up
 from hicserve.app.catalog.samples import Source
 from hicserve.app.dispatch.tasks import gather, off_loop
@@ -98,6 +99,9 @@ async def _inputs(
             len(output.windows), lambda: _distances(output.windows, output.source_of, len(sources))
         )
         return await _expected(step, store, sources, reached)
+    for source in sources if isinstance(step, transforms.Thin) else ():
+        if source.approximate:
+            raise TransformError(whole_counts_needed(source.sample.name, "thin"))
     if isinstance(step, transforms.Thin) and step.total is not None:
         return await gather(_fraction_for(step.total, source) for source in sources)
     return [None] * len(sources)
@@ -210,16 +214,14 @@ def _given(curve: Floats) -> Callable[[Pair, int], Awaitable[Floats]]:
 def _computed(
     step: transforms.ObservedOverExpected, store: ExpectedStore, source: Source
 ) -> Callable[[Pair, int], Awaitable[Floats]]:
-    view, bins = source.view, source.bins
-
     async def values(chroms: Pair, length: int) -> Floats:
         cis = chroms[0] == chroms[1]
         if step.scope == "genome":
-            totals, mean = await store.genome(view, bins)
+            totals, mean = await store.genome(source)
         elif cis:
-            totals = await store.chromosome(view, bins, chroms[0])
+            totals = await store.chromosome(source, chroms[0])
         else:
-            mean = await store.between(view, bins, chroms)
+            mean = await store.between(source, chroms)
         if not cis:
             return np.array([mean])
         curve = totals.curve(length)

@@ -12,6 +12,7 @@ import numpy as np
 from hicserve._arrays import Ints
 from hicserve._genome.bins import Bins
 from hicserve._messages import quote
+from hicserve._wire.options import Options
 from hicserve.app.catalog.catalog import Catalog
 from hicserve.app.catalog.samples import Sample
 from hicserve.app.dispatch.tasks import off_loop
@@ -70,7 +71,12 @@ async def plan_tile(catalog: Catalog, tile_id: str, max_pixels: int) -> DrawTile
     level = sample.level(sample.resolutions[-1 - zoom])
     transform = match[5] or "default"
     named: dict[str, bool] = {"default": "weight" in level.weights, "none": False}
-    view = sample.view(level, named.get(transform.lower(), transform))
+    balance = named.get(transform.lower(), transform)
+    if sample.members:
+        options = Options.model_construct(resolution=level.resolution, balance=balance)
+        view = (await catalog.sources([sample.name], options))[sample.name].view
+    else:
+        view = sample.view(level, balance)
     bins = await sample.bins(level)
     (row, xs, x_end), (column, ys, y_end) = await off_loop(
         len(bins.offsets), lambda: (_axis(bins, x), _axis(bins, y))

@@ -20,11 +20,14 @@ from hicserve._client.arguments import as_window_queries
 from hicserve._client.client import Client
 from hicserve._client.inputs import draws_at_random, parse_inputs
 from hicserve._client.launch import launch
+from hicserve._genome.units import format_bytes
 from hicserve._messages import choices, quote
+from hicserve._store import KINDS, Store, default_folder
 from hicserve._tables.names import parse_columns
 from hicserve._tables.read import read_regions
 from hicserve._version import __version__
 from hicserve._wire.options import Options, options_to_json
+from hicserve._wire.requests import ExpectedRequest
 from hicserve.app.settings import Settings, load_settings
 from hicserve.errors import HicserveError, InvalidRequestError
 
@@ -190,8 +193,51 @@ def export(
         read_regions(regions, split, columns=parse_columns(columns), one_based=one_based)
     )
     with _connect(source, token) as client:
-        names = [name.strip() for name in samples.split(",")] if samples else client.samples()
+        names = [name.strip() for name in samples.split(",")] if samples else None
+        names = names or list(options.get("merged", ())) or client.samples()
         export_grid(client, names, queries, options, out, scheduler, force)
+
+
+@cli.command()
+@flags_from(ExpectedRequest, skip=["sample", "format"])
+def expected(
+    source: Source,
+    sample: str,
+    out: Annotated[Path, typer.Option(help="A file ending in .tsv.")],
+    raw: Raw = False,
+    force: Force = False,
+    token: Token = None,
+    **flags: Any,
+) -> None:
+    """Write the mean contact at each distance, as cooltools expected-cis does."""
+    own = given({name: flags.pop(name) for name in ("ignore_diagonals", "smooth")})
+    options = _options(flags, raw)
+    outputs.check(out, (".tsv",), force)
+    with _connect(source, token) as client:
+        table = client._expected(sample, options | own)
+    with outputs.whole_file(out, force) as file:
+        table.to_csv(file, sep="\t", index=False, na_rep="nan")
+
+
+@cli.command()
+def cache(
+    clear: Annotated[bool, typer.Option("--clear", help="Delete all that it holds.")] = False,
+    cache_dir: Annotated[
+        Path | None,
+        typer.Option(envvar="HICSERVE_CACHE_DIR", help="Default: the user's cache folder."),
+    ] = None,
+) -> None:
+    """Show what the store on disk holds, or clear it. Running servers are not harmed."""
+    store = Store(cache_dir.expanduser() if cache_dir else default_folder(), 0)
+    if clear:
+        store.clear()
+    entries = list(store.entries())
+    print(store.folder)
+    for kind in KINDS:
+        sizes = [entry.nbytes for entry in entries if entry.kind == kind]
+        print(f"  {kind:<9}{len(sizes):>9,} entries {format_bytes(sum(sizes)):>11}")
+    if clear and entries:
+        raise InvalidRequestError("Some entries remain. Check the folder's permissions.")
 
 
 def _options(flags: dict[str, Any], raw: bool) -> dict[str, Any]:

@@ -12,6 +12,7 @@ from numpy.typing import NDArray
 
 from hicserve._client.cancellation import Cancellation
 from hicserve._client.connections import Call
+from hicserve._client.merged import definitions
 from hicserve._client.session import Result, Session
 from hicserve._genome.chromosomes import alias
 from hicserve._genome.regions import (
@@ -52,7 +53,7 @@ def batch_call(
     keys: Sequence[int] | None = None,
     as_items: bool = False,
 ) -> Call:
-    body = options | ({"keys": keys} if keys else {})
+    body = options | definitions(samples) | ({"keys": keys} if keys else {})
     if as_items:
         body["items"] = [
             {"sample": sample, "region": region_to_json(a), "region2": b and region_to_json(b)}

@@ -2,11 +2,13 @@
 
 import io
 import json
+import operator
 import os
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from typing import TYPE_CHECKING, Any, Literal, Self, Unpack, overload
 from urllib.parse import quote, urlencode
 
+import numpy as np
 from numpy.typing import NDArray
 
 from hicserve import _summaries
@@ -14,6 +16,7 @@ from hicserve._client.arguments import Regions, Samples, as_names, as_window_que
 from hicserve._client.batches import fetch_grid, route_of
 from hicserve._client.connections import Call, Endpoint
 from hicserve._client.grids import lazy_array
+from hicserve._client.merged import Merged, definitions
 from hicserve._client.server_process import ServerProcess
 from hicserve._client.session import Result, Session
 from hicserve._client.tensors import to_tensor
@@ -150,6 +153,9 @@ class Client:
         [4000, 16000, 64000]
         """
         (name,) = as_names([sample])
+        if isinstance(name, Merged):
+            body = json.dumps({"sample": name} | definitions([name])).encode()
+            return SampleInfo(**self._session.json(Call("/v1/sample", body)))
         path = "/v1/samples/" + quote(name, safe="", errors="replace")
         return SampleInfo(**self._session.json(Call(path)))
 
@@ -210,7 +216,8 @@ class Client:
         sparse
             Return a ``scipy.sparse.coo_matrix`` of the stored pixels.
         **options
-            resolution, balance, divisive_weights, field, dtype, bins, edge and transform.
+            resolution, balance, divisive_weights, field, dtype, bins, edge, transform, derive
+            and cis_only.
 
         Returns
         -------
@@ -399,13 +406,20 @@ class Client:
             **({"stack": True} if stack else {}),
             **options_to_json({**options, "edge": "error"}),  # the server checks a pile-up's edge
             "edge": options.get("edge", "skip"),
+            **definitions([sample]),
         }
         result = self._session.array(Call("/v1/pileup", json.dumps(body).encode()), None)
         mean: NDArray[Any] = _unwrap(result, False)
         return mean
 
     def masked_regions(
-        self, samples: Samples, *, resolution: int | str | None = None, weight: str = "weight"
+        self,
+        samples: Samples,
+        *,
+        resolution: int | str | None = None,
+        weight: str = "weight",
+        derive: bool | Literal["approximate"] = False,
+        cis_only: bool = False,
     ) -> list[Region]:
         """Each sample's runs of bins without a usable weight, for a sampler's ``masked=``.
 
@@ -416,15 +430,43 @@ class Client:
         True
         """
         regions: list[Region] = []
+        settings = options_to_json(
+            {"resolution": resolution, "derive": derive, "cis_only": cis_only}
+        )
         for name in as_names(samples):
-            query = {
-                "sample": name,
-                "weight": weight,
-                **options_to_json({"resolution": resolution}),
-            }
-            reply = self._session.json(Call(f"/v1/masked?{urlencode(query)}"))
+            reply = self._session.json(_about(name, "/v1/masked", settings | {"weight": weight}))
             regions += (Region(*run) for run in reply["regions"])
         return regions
+
+    def expected(
+        self,
+        sample: str,
+        *,
+        resolution: int | str | None = None,
+        balance: bool | str | Sequence[str] = True,
+        divisive_weights: bool | None = None,
+        derive: bool | Literal["approximate"] = False,
+        cis_only: bool = False,
+        ignore_diagonals: int = 2,
+        smooth: bool = True,
+    ) -> Any:
+        """The mean contact at each distance on each chromosome, as ``cooltools.expected_cis``.
+
+        Returns
+        -------
+        DataFrame with cooltools' columns. ``balanced.avg`` is the plain mean, and
+        ``contact_frequency`` repeats the last column, which is smoothed unless `smooth` is False.
+
+        Examples
+        --------
+        >>> client.expected("wildtype", resolution="64kb")["dist_bp"][:3].tolist()
+        [0, 64000, 128000]
+        """
+        (name,) = as_names([sample])
+        options = {"resolution": resolution, "balance": balance, "derive": derive}
+        options |= {"divisive_weights": divisive_weights, "cis_only": cis_only}
+        own = {"ignore_diagonals": operator.index(ignore_diagonals), "smooth": bool(smooth)}
+        return self._expected(name, options_to_json(options) | own)
 
     def to_dask(
         self, samples: Samples, regions: Regions, **options: Unpack[OptionArguments]
@@ -506,18 +548,33 @@ class Client:
         )
         return _unwrap(self._session.array(call, None), False)
 
+    def _expected(self, sample: str, settings: dict[str, Any]) -> Any:
+        import pandas as pd
+
+        call = _about(sample, "/v1/expected", settings | {"format": "npy"})
+        return pd.DataFrame(np.load(io.BytesIO(_unwrap(self._session.encoded(call), False))))
+
     def _encoded(self, sample: str, query: WindowQuery, settings: dict[str, Any]) -> bytes:
         """One window in a format other than npy."""
         rows, columns = query
         strands = {getattr(side, "strand", "+") for side in (rows, columns or rows)}
         if len(strands) > 1:
             raise RegionError("This format needs rows and columns on the same strand.")
-        given = {"sample": sample, "region": rows, "region2": columns, "strand": strands.pop()}
-        given |= {k: json.dumps(v) if isinstance(v, list) else v for k, v in settings.items()}
-        given = {name: value for name, value in given.items() if value is not None}
-        call = Call(f"/v1/matrix?{urlencode(given)}", headers={headers.ROUTE: route_of(rows)})
+        given = {"region": str(rows), "region2": columns and str(columns), "strand": strands.pop()}
+        call = _about(sample, "/v1/matrix", given | settings)
+        call.headers[headers.ROUTE] = route_of(rows)
         data: bytes = _unwrap(self._session.encoded(call), False)
         return data
+
+
+def _about(sample: str, path: str, fields: dict[str, Any]) -> Call:
+    """A GET about one sample, or a POST if it has members, which may be thousands."""
+    given = {"sample": sample} | fields | definitions([sample])
+    given = {name: value for name, value in given.items() if value is not None}
+    if "merged" in given:
+        return Call(path, json.dumps(given).encode())
+    query = {k: json.dumps(v) if isinstance(v, list) else v for k, v in given.items()}
+    return Call(f"{path}?{urlencode(query)}")
 
 
 def _unwrap(result: Result, as_tensor: bool) -> Any:

@@ -18,7 +18,7 @@ from urllib.parse import urlsplit
 from hicserve import _clock
 from hicserve._client.cancellation import Cancellation
 from hicserve._messages import quote
-from hicserve._wire.headers import CALL_ID, REQUEST_ID
+from hicserve._wire.headers import CALL_ID, PROGRESS, REQUEST_ID
 from hicserve._wire.problems import error_from_reply
 from hicserve.errors import AccessError, DeadlineError, InvalidRequestError, UnavailableError
 
@@ -173,6 +173,7 @@ class Connections:
             **headers,
             REQUEST_ID: call.id,
             CALL_ID: call.id,
+            PROGRESS: "1",
         }
         if call.body is not None:
             headers["content-type"] = "application/json"

@@ -56,6 +56,7 @@ def launch(
         "tls_cert": None,
         "tls_key": None,
         "sheet": None,
+        "merge_by": [],
         "demo": False,
         "log_level": "warning",
         "drain_timeout": 1,

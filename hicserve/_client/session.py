@@ -16,10 +16,12 @@ import numpy as np
 from hicserve import _clock
 from hicserve._client.cancellation import Cancellation
 from hicserve._client.connections import Call, Connections, Endpoint
+from hicserve._client.progress import Waiting
 from hicserve._client.segments import SegmentPool
 from hicserve._memory.buffers import Buffers
 from hicserve._wire import npy
 from hicserve._wire.headers import FRAMED, SEGMENT, SHARE_FROM
+from hicserve._wire.problems import PreparingError
 from hicserve._wire.replies import TransportInfo
 from hicserve.errors import OverloadedError, SharedMemoryError, UnavailableError
 
@@ -87,11 +89,31 @@ class Session:
     def retry(
         self, attempt: Callable[[], Outcome], cancellation: Cancellation | None = None
     ) -> Outcome:
-        """Try until the server answers or the time is up, pausing longer each time."""
+        """Try until the server answers or the time is up, pausing longer each time.
+
+        While the server says that it is preparing the answer, there is no deadline.
+        """
+        try:
+            return self._persist(attempt, cancellation)
+        except PreparingError as error:
+            progress = error.progress
+        with Waiting() as waiting:
+            while True:
+                waiting.show(**progress.model_dump())
+                try:
+                    return self._persist(attempt, cancellation)
+                except PreparingError as error:
+                    progress = error.progress
+
+    def _persist(
+        self, attempt: Callable[[], Outcome], cancellation: Cancellation | None
+    ) -> Outcome:
         started, pause, sharing_tries = math.inf, 0.0, 0
         while True:
             try:
                 return attempt()
+            except PreparingError:
+                raise
             except UnavailableError as error:
                 started = min(started, _clock.now())
                 patience = self._endpoint.retry_for

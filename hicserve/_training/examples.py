@@ -193,7 +193,7 @@ class Examples:
         if "resolution" in options or len(sizes) != 1:
             return options
         try:
-            if not self.mixed:
+            if not self.mixed and not options.get("derive"):
                 first = as_window_query(self._regions_of("")[0])
                 self.client._session.json(batch_call(self.samples, [first], {"dry_run": True}))
                 return options

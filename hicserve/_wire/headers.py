@@ -9,5 +9,7 @@ MANIFEST = "hicserve-manifest"
 # The token of the segment to write into, and the size from which the client wants one.
 SEGMENT = "hicserve-segment"
 SHARE_FROM = "hicserve-share-from"
+# Asks to hear how far balancing has come, instead of waiting for it.
+PROGRESS = "hicserve-progress"
 # What a proxy hashes to choose a replica.
 ROUTE = "hicserve-route"

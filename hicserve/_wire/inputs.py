@@ -230,6 +230,8 @@ class Contacts(_Input, Options):
             raise InvalidRequestError(
                 "Contacts reads the loader's windows. Set bins and edge there."
             )
+        if "merged" in self.model_fields_set:
+            raise InvalidRequestError("Contacts reads the loader's samples. Merge them there.")
         return self
 
     @model_serializer(mode="wrap")
@@ -243,7 +245,7 @@ class Contacts(_Input, Options):
     def _within(self, request: Options) -> Options:
         """The request's options, changed by these."""
         own = {name: getattr(self, name) for name in self.model_fields_set - {"input"}}
-        inherited = ["resolution", "field"]
+        inherited = ["resolution", "field", "derive", "cis_only", "merged"]
         inherited += [] if "balance" in own else ["balance", "divisive_weights"]
         # Integers suit only the raw counts that they were asked for.
         inherited += [] if request.dtype.startswith("int") else ["dtype"]

@@ -35,6 +35,30 @@ else:
 BasePairs = Annotated[int, BeforeValidator(parse_bp, json_schema_input_type=int | str)]
 Dtype: TypeAlias = Literal["float16", "float32", "float64", "int32", "int64"]
 
+
+def _read_json(value: Any) -> Any:
+    """A query or a flag holds it as text."""
+    if isinstance(value, str):
+        with contextlib.suppress(ValueError, RecursionError):
+            return json.loads(value)
+    return value
+
+
+Derive = Annotated[
+    bool | Literal["approximate"],
+    Field(
+        description="true allows what is exact: a multiple of a stored resolution, and computing a "
+        "missing 'weight'. 'approximate' also allows any other resolution above the finest."
+    ),
+]
+Balance = bool | str | Annotated[list[str], Field(min_length=1, max_length=16)]
+CisOnly = Annotated[bool, Field(description="Compute weights within each chromosome alone.")]
+Definitions = Annotated[
+    dict[str, Annotated[list[str], Field(min_length=1, fail_fast=True)]] | None,
+    BeforeValidator(_read_json),
+    Field(description='Names for sums of samples, like {"K562": ["rep1", "rep2"]}.'),
+]
+
 # Names are expanded before the server counts steps, and a body can hold millions of them.
 _MOST_PRESETS = 32
 
@@ -61,7 +85,7 @@ class Options(BaseModel):
     resolution: BasePairs | None = Field(
         default=None, description="Bin size, like 4000 or '4kb'. Optional if there is only one."
     )
-    balance: bool | str | Annotated[list[str], Field(min_length=1, max_length=16)] = Field(
+    balance: Balance = Field(
         default=True,
         description="true for column 'weight', a column's name, or false for raw. A list of "
         "names means the first that a sample has.",
@@ -81,6 +105,9 @@ class Options(BaseModel):
         default=None,
         description=f"A preset's name ({', '.join(PRESETS)}), or a list of steps and presets.",
     )
+    derive: Derive = False
+    cis_only: CisOnly = False
+    merged: Definitions = None
 
     @field_validator("balance", mode="before")
     @classmethod
@@ -154,6 +181,8 @@ class OptionArguments(TypedDict, total=False):
     bins: int | None
     edge: Literal["error", "pad"]
     transform: str | Step | Sequence[str | Step | Mapping[str, Any] | Sequence[Step]] | None
+    derive: bool | Literal["approximate"]
+    cis_only: bool
 
 
 def warn_of_steps(steps: Sequence[Step] | None, balance: object, field: str) -> None:

@@ -1,8 +1,9 @@
 """Errors on their way over HTTP, as problem documents."""
 
 import json
+from typing import Self
 
-from pydantic import BaseModel
+from pydantic import BaseModel, Field
 
 from hicserve import errors
 from hicserve._messages import quote
@@ -14,6 +15,27 @@ _BY_CODE = {
 }
 
 
+class Progress(BaseModel):
+    """How far the work has come that a request waits for."""
+
+    label: str
+    done: int = Field(ge=0)
+    total: int = Field(ge=1)
+
+
+class PreparingError(errors.UnavailableError):
+    """The reply to a request that asked to hear of progress. The client never raises it."""
+
+    code = "preparing"
+    progress: Progress
+
+    @classmethod
+    def of(cls, progress: Progress) -> Self:
+        error = cls(f"{progress.label}: {progress.done} of {progress.total}. Ask again.")
+        error.progress = progress
+        return error
+
+
 class Problem(BaseModel):
     """An error reply (RFC 9457)."""
 
@@ -21,12 +43,15 @@ class Problem(BaseModel):
     status: int
     code: str
     detail: str
+    progress: Progress | None = Field(default=None, description="With the code 'preparing'.")
 
 
 def error_from_reply(status: int, body: bytes) -> errors.HicserveError:
     """The exception for an HTTP error, which a proxy may have written."""
     try:
         problem = json.loads(body)
+        if problem["code"] == PreparingError.code:
+            return PreparingError.of(Progress(**problem["progress"]))
         return _BY_CODE.get(problem["code"], errors.HicserveError)(problem["detail"])
     except (ValueError, KeyError, TypeError):
         text = quote(body.decode(errors="replace"))

@@ -1,6 +1,6 @@
 """What the server answers with, apart from arrays."""
 
-from typing import Annotated
+from typing import Annotated, Literal
 
 from pydantic import BaseModel, Field, WithJsonSchema
 
@@ -17,6 +17,14 @@ class Reading(BaseModel):
     weight: str | None
     divisive_weights: bool | None
     version: str = Field(description="Changes with the file's size or time, alike on any machine.")
+    derived_from: int | None = Field(
+        default=None, description="The stored resolution that this one was made from, if any."
+    )
+    approximate: bool = Field(default=False, description="Pixels were shared out by area.")
+    computed_weight: Literal["genome", "cis_only"] | None = Field(
+        default=None, description="How the weights were computed, unless the file holds them."
+    )
+    members: int | None = Field(default=None, description="How many samples were summed, if any.")
 
 
 class InputArray(BaseModel):

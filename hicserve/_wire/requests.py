@@ -6,7 +6,7 @@ from pydantic import BaseModel, ConfigDict, Field, field_validator, model_valida
 
 from hicserve._genome.region_fields import RegionField, WindowField
 from hicserve._wire.inputs import AnyInput, BinSize, FloatDtype, check_input_names
-from hicserve._wire.options import BasePairs, Options
+from hicserve._wire.options import Balance, BasePairs, CisOnly, Definitions, Derive, Options
 from hicserve.errors import InvalidRequestError
 
 _Key = Annotated[int, Field(ge=0, lt=2**63)]
@@ -124,11 +124,32 @@ class TrackRequest(_StretchRequest):
     dtype: FloatDtype = "float32"
 
 
-class MaskRequest(BaseModel):
-    """Which weights to look at."""
+class SampleRequest(BaseModel):
+    """One sample, which may be a sum of others."""
 
     model_config = ConfigDict(extra="forbid")
 
     sample: str
+    merged: Definitions = None
+
+
+class _LevelRequest(SampleRequest):
     resolution: BasePairs | None = None
+    derive: Derive = False
+    cis_only: CisOnly = False
+
+
+class MaskRequest(_LevelRequest):
+    """Which weights to look at."""
+
     weight: str = "weight"
+
+
+class ExpectedRequest(_LevelRequest):
+    """The mean contact at each distance, on each chromosome."""
+
+    balance: Balance = Options.model_fields["balance"]  # type: ignore[assignment]
+    divisive_weights: bool | None = Options.model_fields["divisive_weights"]  # type: ignore[assignment]
+    ignore_diagonals: int = Field(default=2, ge=0, description="The first diagonals are NaN.")
+    smooth: bool = Field(default=True, description="Add columns smoothed over log distance.")
+    format: Literal["tsv", "npy"] = Field(default="tsv", description="npy is a record array.")

@@ -65,7 +65,8 @@ def _class(name, kind, public):
     yield from _parameters(name, kind)
     for member in dir(kind):
         wanted = member in _PROTOCOLS or not member.startswith("_")
-        inherited = any(hasattr(b, member) for b in _FOREIGN_BASES if issubclass(kind, b))
+        foreign = (*_FOREIGN_BASES, str)
+        inherited = any(hasattr(b, member) for b in foreign if issubclass(kind, b))
         if wanted and not inherited:
             yield f"{name}.{member}", True
             if callable(value := getattr(kind, member)) and member not in _PROTOCOLS:

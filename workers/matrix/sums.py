@@ -30,19 +30,19 @@ def _find_masked(job: jobs.FindMasked, matrix: Matrix) -> Ints:
 
 
 @add_up.register
-def _count_valid(job: jobs.CountValid, matrix: Matrix) -> tuple[Floats, int]:
+def _count_valid(job: jobs.CountValid, matrix: Matrix) -> Floats:
     valid = _usable(matrix.weights(*job.bins))
     # The mask's autocorrelation counts the pairs of valid bins at each distance.
     size = 2 << len(valid).bit_length()
     pairs = np.fft.irfft(np.abs(np.fft.rfft(valid, size)) ** 2, size)
-    return np.rint(pairs[: len(valid)]), int(valid.sum())
+    return np.rint(pairs[: len(valid)])
 
 
 @add_up.register
 def _sum_diagonals(job: jobs.SumDiagonals, matrix: Matrix) -> tuple[Floats, dict[int, float]]:
     lo, hi = job.rows
     offsets = np.array(job.offsets, np.int64)
-    cis = np.zeros(offsets[job.chrom + 1] - offsets[job.chrom])
+    cis = np.zeros((2, offsets[job.chrom + 1] - offsets[job.chrom]))
     trans = np.zeros(len(offsets) - 1)
     weights = np.empty(0)
     for rows in matrix.rows((lo, hi, lo, job.view.n_bins)):
@@ -60,7 +60,7 @@ def _usable(weights: Floats) -> Array:
 
 @kernel(
     *(
-        f"void(i8, i8[::1], i4[::1], {v}[::1], f8[::1], i8, i8[::1], i8, f8[::1], f8[::1])"
+        f"void(i8, i8[::1], i4[::1], {v}[::1], f8[::1], i8, i8[::1], i8, f8[:, ::1], f8[::1])"
         for v in ("i4", "f8")
     )
 )
@@ -86,7 +86,8 @@ def _accumulate(
             if not np.isfinite(value):
                 continue
             if j < offsets[chrom + 1]:
-                cis[j - i] += value
+                cis[0, j - i] += value
+                cis[1, j - i] += values[p] if value else 0
             else:
                 if not offsets[other] <= j < offsets[other + 1]:
                     other = int(np.searchsorted(offsets, j, side="right")) - 1

@@ -87,7 +87,10 @@ class FindMasked(ViewJob[Ints]):
 
 @dataclass
 class SumDiagonals(ViewJob[tuple[Floats, dict[int, float]]]):
-    """Over some rows of one chromosome: cis sums by distance, trans sums by chromosome."""
+    """Over some rows of one chromosome: cis sums by distance, trans sums by chromosome.
+
+    A second row of cis sums has the same pixels without their weights.
+    """
 
     offsets: list[int]
     chrom: int
@@ -95,8 +98,8 @@ class SumDiagonals(ViewJob[tuple[Floats, dict[int, float]]]):
 
 
 @dataclass
-class CountValid(ViewJob[tuple[Floats, int]]):
-    """On one chromosome: the unmasked pixels on each diagonal, and the unmasked bins."""
+class CountValid(ViewJob[Floats]):
+    """On one chromosome: the unmasked pixels on each diagonal."""
 
     bins: tuple[int, int]
 

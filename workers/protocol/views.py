@@ -32,9 +32,9 @@ class View(NamedTuple):
     field: str
     weight: str | None
     divisive: bool
-    # The keys of what the front end holds: the `Derivation` of counts that no file has as they
-    # are, and weights that were computed.
-    derivation: str = ""
+    derivation: str = ""  # tells counts that no file has as they are from all others
+    # The keys of what the front end holds: their `Derivation`, and weights that were computed.
+    parts: str = ""
     computed_weights: str = ""
     steps: tuple[tuple[Step, StepInput], ...] = ()
 

@@ -18,7 +18,7 @@ from hicserve.app.dispatch.pool import Pool
 from hicserve.app.dispatch.tasks import off_loop
 from hicserve.app.http import openapi, replies
 from hicserve.app.http.array_replies import ArrayReplies
-from hicserve.app.http.parsing import parse_body, parse_query
+from hicserve.app.http.parsing import parse_body, parse_either
 from hicserve.app.http.replies import NPY
 from hicserve.app.http.request_state import RequestState, state_of
 from hicserve.app.planning.inputs import add_inputs, look_up_inputs
@@ -32,7 +32,7 @@ _MEDIA_TYPES = {"json": "application/json", "png": "image/png", "npz": "applicat
 _MANIFEST = {"schema": openapi.reference(Manifest)}
 _EXAMPLE = {"sample": "wildtype", "region": "chr1:2M-4M"}
 _MATRIX_SPEC: dict[str, Any] = {
-    "openapi_extra": openapi.query_parameters(MatrixRequest, **_EXAMPLE, resolution="64kb"),
+    "example": _EXAMPLE | {"resolution": "64kb"},
     "responses": {
         200: {
             "content": dict.fromkeys([NPY, *_MEDIA_TYPES.values()], openapi.BINARY)
@@ -77,11 +77,11 @@ def routes(
 ) -> APIRouter:
     router = APIRouter(tags=["matrices"], default_response_class=Response)
 
-    @router.get("/v1/matrix", **_MATRIX_SPEC)
+    @openapi.get_or_post(router, "/v1/matrix", MatrixRequest, **_MATRIX_SPEC)
     async def matrix(request: Request) -> Response:
         """One window, (H, W). The `hicserve-manifest` header says which bins and weights it has."""
         state = state_of(request.scope)
-        query = parse_query(MatrixRequest, request.query_params, limits)
+        query = await parse_either(MatrixRequest, request, limits)
         check_counts(limits, 1, len(query.transform or []))
 
         async def attempt() -> Response:

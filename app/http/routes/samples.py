@@ -3,14 +3,17 @@
 from typing import Annotated
 
 from fastapi import APIRouter, Path, Query, Request
+from starlette.datastructures import QueryParams
 
 from hicserve._wire.replies import MaskedRegions, SampleInfo, SamplePage
-from hicserve._wire.requests import MaskRequest
+from hicserve._wire.requests import MaskRequest, SampleRequest
 from hicserve.app.catalog.catalog import Catalog
 from hicserve.app.catalog.listing import describe_sample, find_masked, list_samples
 from hicserve.app.http import openapi
-from hicserve.app.http.parsing import parse_query
+from hicserve.app.http.parsing import parse_either, parse_query
 from hicserve.app.planning.limits import Limits
+
+_ABOUT_MERGED = f"{SampleRequest.model_fields['merged'].description} It is JSON."
 
 
 def routes(catalog: Catalog, limits: Limits) -> APIRouter:
@@ -29,17 +32,29 @@ def routes(catalog: Catalog, limits: Limits) -> APIRouter:
         return await list_samples(catalog, offset, limit, search, brief)
 
     @router.get("/v1/samples/{name:path}")
-    async def sample(name: Annotated[str, Path(examples=["wildtype"])]) -> SampleInfo:
+    async def sample(
+        name: Annotated[str, Path(examples=["wildtype"])],
+        merged: Annotated[str | None, Query(description=_ABOUT_MERGED)] = None,
+    ) -> SampleInfo:
         """One sample's resolutions, chromosomes, weights, fields, total count and warnings."""
-        return await catalog.retry_on_change(lambda: describe_sample(catalog, name))
+        given = {"sample": name} | ({} if merged is None else {"merged": merged})
+        asked = parse_query(SampleRequest, QueryParams(given), limits)
+        return await catalog.retry_on_change(lambda: describe_sample(catalog, asked))
 
-    @router.get(
-        "/v1/masked",
-        openapi_extra=openapi.query_parameters(MaskRequest, sample="wildtype", resolution="4kb"),
+    @router.post(
+        "/v1/sample", openapi_extra=openapi.json_body(SampleRequest, example={"sample": "wildtype"})
+    )
+    async def sample_by_post(request: Request) -> SampleInfo:
+        """As `/v1/samples/{name}`, for a `merged` that is too long for a URL."""
+        asked = await parse_either(SampleRequest, request, limits)
+        return await catalog.retry_on_change(lambda: describe_sample(catalog, asked))
+
+    @openapi.get_or_post(
+        router, "/v1/masked", MaskRequest, {"sample": "wildtype", "resolution": "4kb"}
     )
     async def masked(request: Request) -> MaskedRegions:
-        """The runs of bins that have no usable weight. No pixel is read."""
-        query = parse_query(MaskRequest, request.query_params, limits)
-        return await catalog.retry_on_change(lambda: find_masked(catalog, query))
+        """The runs of bins that have no usable weight. Only computing weights reads pixels."""
+        asked = await parse_either(MaskRequest, request, limits)
+        return await catalog.retry_on_change(lambda: find_masked(catalog, asked))
 
     return router

@@ -22,7 +22,7 @@ def test_only_the_time_that_the_server_ran_counts_against_its_storage(tmp_path):
             return super().scan()
 
     async def main():
-        catalog = Catalog(Slow([str(tmp_path)], None), None, PATIENCE)
+        catalog = Catalog(Slow([str(tmp_path)], None), None, PATIENCE, None, [])
         listing = asyncio.create_task(catalog.entries())
         await asyncio.sleep(0.01)
         time.sleep(2 * PATIENCE)  # to the event loop, the same as being suspended

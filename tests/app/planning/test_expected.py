@@ -1,10 +1,13 @@
 """What the front end keeps of a sample's expected."""
 
 import asyncio
+from types import SimpleNamespace
 
 import numpy as np
 
 from hicserve._genome.bins import Bins
+from hicserve._store import Store
+from hicserve.app.dispatch.preparations import Preparations
 from hicserve.app.planning.expected import ExpectedStore
 from hicserve.workers.protocol.files import FileVersion
 from hicserve.workers.protocol.views import View
@@ -17,13 +20,13 @@ class CountingPool:
 
     async def run_one(self, job):
         self.scans += 1
-        return np.ones(4), 4
+        return np.ones(4)
 
     async def run(self, jobs):
-        return [(np.full(4, self.scans), {})]
+        return [(np.full((2, 4), self.scans), {})]
 
 
-def test_expected_is_kept_for_each_version_weight_field_and_chromosome():
+def test_expected_is_kept_for_each_version_weight_field_and_chromosome(tmp_path):
     bins, file = Bins({"A": 40, "B": 40}, [0, 4, 8], 10), FileVersion("x", "0:1", "1-1", 1)
     view = View("x", file, "/", 8, True, "count", "weight", False)
     changes = [
@@ -33,11 +36,15 @@ def test_expected_is_kept_for_each_version_weight_field_and_chromosome():
         {"divisive": True},
         {"field": "score"},
         {"group": "/other"},
+        {"derivation": "sum"},
+        {"computed_weights": "cis"},
     ]
     asked = [*((view._replace(**change), 0) for change in changes), (view, 1)]
 
-    async def scans():
-        store = ExpectedStore(CountingPool())
-        return [(await store.chromosome(view, bins, chrom)).cis[0] for view, chrom in asked * 2]
+    async def scans(pool):
+        store = ExpectedStore(pool, Preparations(Store(tmp_path, 10**6)))
+        sources = [(SimpleNamespace(view=view, bins=bins), chrom) for view, chrom in asked * 2]
+        return [(await store.chromosome(*source)).values[0] for source in sources]
 
-    assert asyncio.run(scans()) == [1, 2, 3, 4, 5, 6, 7] * 2
+    assert asyncio.run(scans(CountingPool())) == [*range(1, 10)] * 2
+    assert asyncio.run(scans(None)) == [*range(1, 10)] * 2  # from the disk

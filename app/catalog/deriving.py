@@ -1,0 +1,252 @@
+"""Sources that no file holds as they are: other resolutions, sums of samples, and weights."""
+
+import hashlib
+import logging
+from collections.abc import Sequence
+from dataclasses import replace
+from functools import lru_cache, partial
+from typing import NamedTuple
+
+import numpy as np
+
+from hicserve._arrays import Floats
+from hicserve._genome.bins import Bins
+from hicserve._messages import quote
+from hicserve._wire.options import Options
+from hicserve.app.catalog import balancing
+from hicserve.app.catalog.merging import check_chromosomes
+from hicserve.app.catalog.samples import Sample, Source, digest, origin_of, shared_bins
+from hicserve.app.dispatch.pool import Pool
+from hicserve.app.dispatch.preparations import Preparations, Report
+from hicserve.app.dispatch.tasks import gather
+from hicserve.errors import (
+    IncompatibleSamplesError,
+    InvalidRequestError,
+    ResolutionError,
+    WeightError,
+)
+from hicserve.workers.protocol.derived import Derivation, Grid, Part
+from hicserve.workers.protocol.files import Level, WeightFlaws
+from hicserve.workers.protocol.jobs import FindWeightFlaws, Held
+from hicserve.workers.protocol.views import View
+
+logger = logging.getLogger("hicserve")
+
+# In the keys of tiles and of the store. Change it with any change to the counts.
+_METHOD = "sum 1"
+_COMPUTED = "weight"
+_COARSEST = 1 << 40
+
+
+class _Counts(NamedTuple):
+    """A sample's raw values at one resolution."""
+
+    level: Level
+    bins: Bins
+    view: View
+    derivation: Derivation
+    held: Held | None  # if no file holds them
+
+
+class Deriver:
+    def __init__(self, pool: Pool, preparations: Preparations) -> None:
+        self._pool = pool
+        self._preparations = preparations
+        self._balancer = balancing.Balancer(pool)
+
+    async def source(self, sample: Sample, options: Options) -> Source:
+        """What the file holds wins."""
+        counts = await self._counts(sample, options, options.field)
+        level, view, held = counts.level, counts.view, [counts.held]
+        balance = options.balance
+        wanted = (
+            balance if isinstance(balance, list) else [_COMPUTED if balance is True else balance]
+        )
+        if counts.held is None and (balance is False or level.weights.keys() & set(wanted)):
+            source = await sample.source(level, sample.view_for(level, options))
+            weight = source.view.weight
+            if options.cis_only and weight is not None and weight not in level.cis_only:
+                source.remark(
+                    f"its own column {weight!r} is used, which does not say that it is cis-only. "
+                    "cis_only applies only to weights that are computed"
+                )
+            return source
+        if counts.derivation.approximate and options.dtype.startswith("int"):
+            raise InvalidRequestError(whole_counts_needed(sample.name, f"dtype {options.dtype}"))
+        flaws = WeightFlaws()
+        if balance is not False:
+            _check_computable(sample, counts, wanted, options)
+            raw = counts if options.field == "count" else await self._counts(sample, options)
+            key = f"{balancing.METHOD}|{raw.view.lasting_key}|cis_only={options.cis_only}"
+            label = f"Balancing {sample.name}" + f" at {level.resolution} bp" * bool(
+                level.resolution
+            )
+            compute = partial(self._balance, raw, options.cis_only, label)
+            result = await self._preparations.get("weights", key, label, compute)
+            weights, converged = np.split(result, [level.n_bins])
+            held.append(self._pool.hold(_name(key), weights))
+            view = view._replace(weight=_COMPUTED, computed_weights=_name(key))
+            unsettled = np.flatnonzero(converged == 0).tolist()
+            level = replace(
+                level,
+                weights={_COMPUTED: False},
+                empty_weights=[_COMPUTED] * bool(np.isnan(weights).all()),
+                unconverged={_COMPUTED: unsettled} if unsettled else {},
+            )
+            flaws = await self._pool.run_one(FindWeightFlaws(view, counts.bins.offsets))
+        source = Source(sample, level, counts.bins, view, flaws)
+        source.held = list(filter(None, held))
+        _label(source, counts.derivation, options.cis_only)
+        return source
+
+    async def _balance(self, raw: _Counts, cis_only: bool, label: str, report: Report) -> Floats:
+        logger.info("%s.", ascii(label)[1:-1])
+        rows = raw.derivation.rows_holding(balancing.PIXELS_A_CHUNK)
+        offsets = raw.derivation.grid.offsets
+        return await self._balancer.balance(raw.view, offsets, cis_only, rows, report)
+
+    async def _counts(self, sample: Sample, options: Options, field: str = "count") -> _Counts:
+        members, resolution = sample.members or (sample,), options.resolution
+        if resolution is None:
+            resolution = sample.level(None).resolution
+        try:
+            levels = [_origin(member, resolution, options.derive) for member in members]
+            views = [m.view(lv, False, field=field) for m, lv in zip(members, levels, strict=True)]
+        except InvalidRequestError as error:
+            raise type(error)(
+                f"In {quote(sample.name)}: {error}" if sample.members else error
+            ) from None
+        pairs = list(zip(members, levels, strict=True))
+        distinct = {(member.file, level.bins_key): (member, level) for member, level in pairs}
+        await gather(member.bins(level) for member, level in distinct.values())
+        tables = [await member.bins(level) for member, level in pairs]
+        bins = _common_bins(sample, pairs, tables, resolution)
+
+        grids = {table: _grid(table) for table in {bins, *tables}}
+        parts = [
+            Part(view, grids[table], level.n_pixels)
+            for view, table, level in zip(views, tables, levels, strict=True)
+        ]
+        parts.sort(key=lambda part: part.view.lasting_key)
+        derivation = Derivation(parts, grids[bins])
+        if not sample.members and levels[0].resolution == resolution:
+            return _Counts(levels[0], bins, views[0], derivation, None)
+        identity = _name([_METHOD, resolution, [part.view.lasting_key for part in parts]])
+        held = self._pool.hold(_name([identity, [part.view for part in parts]]), derivation)
+        group, n_bins = f"derived/{resolution}", bins.offsets[-1]
+        level = Level(group, resolution, n_bins, levels[0].symmetric, {}, [field], b"")
+        view = parts[0].view._replace(
+            sample=sample.name, group=group, n_bins=n_bins, derivation=identity, parts=held.key
+        )
+        return _Counts(level, bins, view, derivation, held)
+
+
+def whole_counts_needed(sample: str, by: str) -> str:
+    return (
+        f"This resolution of {quote(sample)} is approximate, so its counts are not whole numbers, "
+        f"which {by} needs. Choose a multiple of a stored resolution."
+    )
+
+
+def _origin(sample: Sample, resolution: int | None, derive: bool | str) -> Level:
+    """The stored level from which a resolution is made."""
+    stored, description = sample.resolutions, sample.description
+    absent = resolution not in description.levels and str(resolution) not in description.broken
+    if derive and absent and resolution is not None and stored and stored[0] < resolution:
+        if resolution > _COARSEST:
+            raise ResolutionError(f"Resolution {resolution:,} is longer than any genome.")
+        dividing = [size for size in stored if resolution % size == 0]
+        if dividing or derive == "approximate":
+            return description.levels[dividing[-1] if dividing else stored[0]]
+    return sample.level(resolution)
+
+
+def _common_bins(
+    sample: Sample, pairs: list[tuple[Sample, Level]], tables: list[Bins], resolution: int | None
+) -> Bins:
+    """The bins to which all the levels can be moved."""
+    (first, first_level), ours = pairs[0], tables[0]
+    for member, level in pairs:
+        if level.symmetric != first_level.symmetric:
+            raise IncompatibleSamplesError(
+                f"Of the members of {quote(sample.name)}, {first.name!r} and {member.name!r} "
+                "differ: one stores the upper triangle, and one the whole square. Leave one out."
+            )
+    for theirs, (member, level) in dict(zip(tables, pairs, strict=True)).items():
+        check_chromosomes(sample.name, first, ours, member, theirs)
+        if level.resolution != resolution and theirs.edges is not None:
+            raise ResolutionError(
+                f"Resolution {resolution} cannot be derived from sample {member.name!r}, whose "
+                "bins do not cover each chromosome evenly from its start. Use its own resolution."
+            )
+        if (ours.edges is not None or theirs.edges is not None) and not (
+            ours.offsets == theirs.offsets and np.array_equal(ours.edges or (), theirs.edges or ())
+        ):
+            raise IncompatibleSamplesError(
+                f"Of the members of {quote(sample.name)}, {first.name!r} and {member.name!r} have "
+                "different bins. Leave one out."
+            )
+    if first_level.resolution == resolution or resolution is None:
+        return ours
+    counts = -(-ours.limits[2] // resolution)
+    return shared_bins(Bins(ours.chromsizes, [0, *counts.cumsum().tolist()], resolution))
+
+
+def _grid(bins: Bins) -> Grid:
+    """Any other bins are only ever added to their like, so their size does not matter."""
+    return Grid(bins.resolution or 1, np.array(bins.offsets, np.int64), bins.limits[2])
+
+
+def _check_computable(
+    sample: Sample, counts: _Counts, wanted: Sequence[str | bool], options: Options
+) -> None:
+    if _COMPUTED in wanted and options.derive:
+        return
+    if counts.held is None:
+        sample.view_for(counts.level, options)
+    what = "Merged sample" if sample.members else f"Resolution {counts.level.resolution} of sample"
+    changes = ["balance=True"] * (_COMPUTED not in wanted) + ["derive=True"] * (not options.derive)
+    raise WeightError(
+        f"{what} {quote(sample.name)} has no stored weights. To compute them as cooler balance "
+        f"does, use {' and '.join(changes)}. For raw counts, use balance=False."
+    )
+
+
+def _label(source: Source, derivation: Derivation, cis_only: bool) -> None:
+    """Say in its manifests how a source was made."""
+    sample, parts = source.sample, derivation.parts
+    if sizes := {part.grid.size for part in parts} - {derivation.grid.size}:
+        inexact = {size for size in sizes if derivation.grid.size % size}
+        source.reading["derived_from"] = max(inexact or sizes)
+    if derivation.approximate:
+        source.approximate = source.reading["approximate"] = True
+        _log_approximate(sample.name, derivation.grid.size, source.reading["derived_from"])
+    if source.view.computed_weights:
+        source.reading["computed_weight"] = "cis_only" if cis_only else "genome"
+    if sample.members:
+        origins = [origin_of(sample.name, part.view.file, part.view.group) for part in parts]
+        groups, machine, stamps = (sorted(origin[k] for origin in origins) for k in (1, 2, 3))
+        source.origin = sample.name, digest(repr(groups)), machine[0], digest(repr(stamps))
+        source.reading["version"] = digest(repr(sorted(part.view.file.content for part in parts)))
+        source.reading["members"] = len(parts)
+        if len(named := _assemblies(sample)) > 1:
+            listed = ", ".join(f"{name!r} is {label!r}" for label, name in list(named.items())[:4])
+            source.remark(f"its members name different assemblies: {listed}")
+    elif source.view.parts:
+        source.origin = origin_of(sample.name, source.view.file, parts[0].view.group)
+
+
+@lru_cache(4096)
+def _log_approximate(sample: str, resolution: int, stored: int) -> None:
+    """Once, since it may be a recipe that asked for it, and not the user."""
+    text = "Sample %r at %d bp is approximate: its %d bp pixels are shared out by area."
+    logger.warning(text, sample, resolution, stored)
+
+
+def _assemblies(sample: Sample) -> dict[str, str]:
+    labelled = (member for member in sample.members if member.description.assembly)
+    return {str(member.description.assembly).casefold(): member.name for member in labelled}
+
+
+def _name(facts: object) -> str:
+    return hashlib.sha256(ascii(facts).encode()).hexdigest()[:32]

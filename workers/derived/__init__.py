@@ -1,0 +1,1 @@
+"""Matrices that no file holds: coarsened, merged and balanced ones."""
