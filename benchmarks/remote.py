@@ -1,8 +1,7 @@
-"""A file behind nginx on loopback, read by hicserve and by cooler over fsspec."""
+"""Files on a host with 30 ms of delay, read by hicserve and by cooler over fsspec."""
 
-import statistics
 import tempfile
-from pathlib import Path
+from functools import partial
 
 import cooler
 import fsspec
@@ -10,47 +9,97 @@ import h5py
 import numpy as np
 
 import hicserve
-from benchmarks import data
-from benchmarks.measuring import seconds, table
-from tests.nginx import FileHost
+from benchmarks import data, peers
+from benchmarks.measuring import CORES, check, loader_rate, seconds, table
+from benchmarks.workload import EPOCH
+from tests.hosts import Host
+
+DELAY = 0.03
+# fsspec's options, and the regions that are timed. Only the last keeps what it has fetched, so the
+# others go at one rate from the start.
+PEERS = {
+    "default": ({}, 4),
+    "64 kB blocks": ({"block_size": 1 << 16}, 4),
+    "keeping the whole file": (
+        {"block_size": 1 << 22, "cache_type": "blockcache", "cache_options": {"maxblocks": 64}},
+        EPOCH,
+    ),
+}
 
 
 def run():
-    name, path = next(iter(data.maps().items()))
-    regions = data.windows(21, 12)
-    with tempfile.TemporaryDirectory() as folder, FileHost(path.parent, Path(folder)) as host:
-        url = f"{host.url}/{path.name}"
+    formats = {
+        "mcool": (data.maps(), True),
+        ".hic v9": (data.juicer_maps(9), "KR"),
+        ".hic v8": (data.juicer_maps(8), "KR"),
+    }
+    with Host(data.ROOT, DELAY) as host:
+        rows = [[name, *first_window(host, *files)] for name, files in formats.items()]
+        table(["To the first window", "Requests", "% of file", "ms"], rows)
+        rows = [row for name in ("mcool", ".hic v9") for row in epochs(host, name, *formats[name])]
+        theirs = [peer_epoch(host, name, *peer) for name, peer in PEERS.items()]
+    best = max(rate for _, rate, *_ in theirs)
+    table(
+        ["Epoch", "Windows/s", "x the best cooler", "Requests a window", "kB a window"],
+        [[name, rate, rate / best, *costs] for name, rate, *costs in (*theirs, *rows)],
+    )
 
-        def measure(label, read):
-            costs = []
-            for region in regions:
+
+def urls_of(host, paths):
+    return [f"{host.url}/{path.relative_to(data.ROOT)}" for path in paths.values()]
+
+
+def traffic(host, windows=1):
+    """Requests and kilobytes for each window, since the last call."""
+    log = host.take_log()
+    return len(log) / windows, sum(request.nbytes for request in log) / windows / 1000
+
+
+def first_window(host, paths, balance):
+    """The worst of three new servers. The time includes loading the kernels."""
+    name, path = next(iter(paths.items()))
+    local = cooler.Cooler(f"{data.maps()[name]}::/resolutions/{data.RESOLUTION}").matrix()
+    costs = []
+    for region in data.windows(3, 12):
+        with hicserve.launch(urls_of(host, paths)[0], workers=CORES) as client:
+            fetch = partial(client.fetch, name, region, resolution=data.RESOLUTION, balance=balance)
+            host.take_log()
+            elapsed = seconds(fetch)
+            requests, kilobytes = traffic(host)
+            costs.append((int(requests), 1e5 * kilobytes / path.stat().st_size, 1000 * elapsed))
+            np.testing.assert_allclose(fetch(), local.fetch(str(region)), rtol=1e-6)
+    return map(max, zip(*costs, strict=True))
+
+
+def epochs(host, label, paths, balance):
+    """The standard workload, each time on a new server that has yet to open the files."""
+    regions = data.windows(EPOCH, 30)
+    with tempfile.TemporaryDirectory() as folder:
+        for name, cache_dir in (("first", None), ("filling", folder), ("from", folder)):
+            with hicserve.launch(
+                urls_of(host, paths), workers=CORES, cache_dir=cache_dir
+            ) as client:
                 host.take_log()
-                elapsed = seconds(lambda region=region: read(region))
-                sizes = host.take_log()
-                costs.append((1000 * elapsed, len(sizes), 100 * sum(sizes) / path.stat().st_size))
-            milliseconds, requests, share = zip(*costs[1:], strict=True)
-            later = [statistics.median(milliseconds), statistics.median(requests), max(requests)]
-            return [label, *costs[0][1:], *later, max(share)]
+                rate = loader_rate(client, list(paths), regions, balance=balance)
+                title = "first epoch" if cache_dir is None else f"{name} a cache folder"
+                yield f"hicserve, {label}, {title}", rate, *traffic(host, EPOCH * len(paths))
+                if balance is True:
+                    check(client, paths, regions[:1])
 
-        with hicserve.launch(url, workers=1, cache_size=0) as client:
 
-            def ours(region):
-                return client.fetch(name, region, resolution=data.RESOLUTION)
+def fsspec_reader(options, url, resolution):
+    file = h5py.File(fsspec.filesystem("http").open(url, **options))
+    matrix = cooler.Cooler(file[f"resolutions/{resolution}"]).matrix()
+    return lambda region: matrix.fetch(str(region))
 
-            rows = [measure("hicserve, uncached", ours)]
-            local = cooler.Cooler(f"{path}::/resolutions/{data.RESOLUTION}").matrix()
-            np.testing.assert_allclose(ours(regions[0]), local.fetch(str(regions[0])), rtol=1e-6)
 
-        for label, options in (("default", {}), ("64 kB blocks", {"block_size": 1 << 16})):
-            with (
-                fsspec.filesystem("http").open(url, **options) as stream,
-                h5py.File(stream) as file,
-            ):
+def peer_epoch(host, label, options, count):
+    """Unlike ours, its time leaves out opening the files and a first window."""
+    paths = data.maps()
 
-                def theirs(region, file=file):
-                    group = file[f"resolutions/{data.RESOLUTION}"]
-                    return cooler.Cooler(group).matrix().fetch(str(region))
+    def draw(seed):
+        return data.windows(count if seed == 30 else CORES, seed)
 
-                rows.append(measure(f"cooler over fsspec, {label}", theirs))
-    header = ["Reader", "Requests to open and read one", "% of file"]
-    table([*header, "Later windows, ms", "Requests, median", "Most", "% of file, most"], rows)
+    peer = peers.Peer(partial(fsspec_reader, options), urls_of(host, paths), draw, batch_size=1)
+    host.take_log()
+    return f"cooler over fsspec, {label}", peer.rate(30), *traffic(host, count * len(paths))

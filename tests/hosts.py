@@ -27,9 +27,10 @@ class Reply:
 
 
 class Host:
-    """Serves the files in `root` by ranges, to GET alone, each reply after `delay` seconds.
+    """Serves the files in `root` by ranges, each reply after `delay` seconds.
 
-    `quirk(target, reply)` may change a reply, or give another.
+    `quirk(target, reply)` may change a reply, or give another. As for a signed URL, HEAD is refused
+    if there is a query.
     """
 
     def __init__(self, root, delay=0.0, quirk=None):
@@ -97,6 +98,13 @@ class _Handler(http.server.BaseHTTPRequestHandler):
     def setup(self):
         super().setup()
         self.connection.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
+
+    def do_HEAD(self):
+        reply = self.server.host.answer(self.path, {"Range": "bytes=0-0"})
+        size = reply.headers.get("Content-Range", "/0").rpartition("/")[2]
+        self.send_response_only(403 if "?" in self.path else 200 if reply.body else reply.status)
+        self.send_header("Content-Length", size)
+        self.end_headers()
 
     def do_GET(self):
         reply = self.server.host.answer(self.path, dict(self.headers))

@@ -25,7 +25,7 @@ from hicserve.workers.protocol.views import View
 from hicserve.workers.protocol.windows import Window, stored_rows
 from hicserve.workers.readers.failures import may_pass
 from hicserve.workers.readers.open_files import OpenFiles
-from hicserve.workers.readers.remote.versions import remote_version
+from hicserve.workers.readers.remote.versions import remote_versions
 
 OpenMatrix: TypeAlias = Callable[[View], Matrix]
 
@@ -57,12 +57,11 @@ def handlers(
     }
 
 
-def _stat_remote(files: OpenFiles, timeout: float, job: jobs.StatRemote) -> FileVersion:
-    files.take_turn(job.file.location)
-    try:
-        return remote_version(job.file.location, timeout)
-    except HicserveError as error:
-        raise type(error)(f"Sample {job.sample!r}: {error}") from None
+def _stat_remote(
+    files: OpenFiles, timeout: float, job: jobs.StatRemote
+) -> list[FileVersion | HicserveError]:
+    files.take_turn(job.urls[0])
+    return remote_versions(job.urls, timeout)
 
 
 def _ask_file(files: OpenFiles, method: str, job: jobs.FileJob[Any]) -> Any:

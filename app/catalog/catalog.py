@@ -14,6 +14,7 @@ from hicserve._wire.options import Options
 from hicserve.app.catalog.deriving import Deriver
 from hicserve.app.catalog.discovery import Entry, Listing, Scanner, normal
 from hicserve.app.catalog.merging import Group, groups_by, merge
+from hicserve.app.catalog.remote_versions import RemoteVersions
 from hicserve.app.catalog.samples import KnownFile, Sample, Source
 from hicserve.app.catalog.stable_versions import is_stable, stable_version
 from hicserve.app.dispatch.pool import Pool
@@ -35,7 +36,6 @@ from hicserve.errors import (
     WeightError,
 )
 from hicserve.workers.protocol.files import FileVersion, is_remote
-from hicserve.workers.protocol.jobs import StatRemote
 
 Value = TypeVar("Value")
 Definitions: TypeAlias = Mapping[str, Sequence[str]]
@@ -82,6 +82,7 @@ class Catalog:
         self._scan: asyncio.Task[None] | None = None
         self._files: dict[str, KnownFile] = {}
         self._opening = Memo()
+        self._remote_versions = RemoteVersions(pool)
         self._resolved: dict[str, Sample] = {}
         self._merge_by = merge_by
         self._groups: dict[str, Group] = {}
@@ -258,8 +259,7 @@ class Catalog:
         location = entry.location
         version = self._listing.versions.get(location)
         if is_remote(location):
-            job = StatRemote(entry.name, FileVersion(location, location, "", 0), "/")
-            version = await self._pool.run_one(job)
+            version = await self._remote_versions.get(entry.name, location)
         elif version is None or not is_stable(version):
             try:
                 version = await self._blocking(lambda: stable_version(location, entry.name))

@@ -17,9 +17,11 @@ from hicserve.app.dispatch.pool import Pool
 from hicserve.app.dispatch.tasks import Memo
 from hicserve.errors import FieldError, ResolutionError, UnreadableFileError, WeightError
 from hicserve.workers.protocol import jobs
-from hicserve.workers.protocol.files import Contents, Description, FileVersion, Level, WeightFlaws
+from hicserve.workers.protocol.files import Contents, Description, FileVersion, Level, WeightFlaws, is_remote
 from hicserve.workers.protocol.views import View
 
+# A longer column of a remote file is checked only where windows lie.
+_FEW_WEIGHTS = 1 << 14
 # Equal bin tables are one object, so that a batch resolves each region once for all samples.
 _SHARED_BINS: weakref.WeakValueDictionary[bytes, Bins] = weakref.WeakValueDictionary()
 
@@ -177,12 +179,13 @@ class Sample:
         return self.file.tables.get(level.bins_key) or await self.file.bins(self.name, level)
 
     async def source(self, level: Level, view: View) -> "Source":
-        bins, flaws = await self.bins(level), WeightFlaws()
+        bins = await self.bins(level)
+        source = Source(self, level, bins, view, WeightFlaws())
         if view.weight is not None:
-            job = jobs.FindWeightFlaws(view, bins.offsets)
-            key = ("weights", level.group, view.weight, view.divisive)
-            flaws = await self.file.memo.get(key, lambda: self.file.pool.run_one(job))
-        return Source(self, level, bins, view, flaws)
+            source.unchecked.update(range(len(bins.chromsizes)))
+            if not is_remote(view.file.location) or level.n_bins <= _FEW_WEIGHTS:
+                await source.check_weights(range(len(bins.chromsizes)))
+        return source
 
 
 class Source:
@@ -196,13 +199,12 @@ class Source:
         self.bins = bins
         self.view = view
         self.key = view.key
-        self.weight_flaws = weight_flaws
+        self.weight_flaws = WeightFlaws()
+        self.unchecked: set[int] = set()  # the chromosomes that those do not cover yet
         self.unconverged = frozenset(level.unconverged.get(view.weight or "", ()))
         # The chromosomes on which a window may deserve a warning.
-        self.flawed = {*weight_flaws.empty, *self.unconverged}
-        if len(weight_flaws.zeros):
-            counts = np.diff(weight_flaws.zeros.searchsorted(bins.offsets))
-            self.flawed.update(np.flatnonzero(counts).tolist())
+        self.flawed = set(self.unconverged)
+        self._add_flaws(weight_flaws)
         if bins.holes:
             self.flawed.update(bins.holes.chroms.tolist())
         elif bins.resolution is not None and not bins.uniform:
@@ -223,6 +225,24 @@ class Source:
         """Warn of something with every window."""
         self.remarks.append(clause)
         self.flawed.update(range(len(self.bins.chromsizes)))
+
+    async def check_weights(self, chroms: range) -> None:
+        """Find the flaws of the stored weights of these chromosomes."""
+        file, view = self.sample.file, self.view
+        offsets = self.bins.offsets[chroms.start : chroms.stop + 1]
+        job = jobs.FindWeightFlaws(view, offsets)
+        key = ("weights", view.group, view.weight, view.divisive, chroms)
+        empty, zeros = await file.memo.get(key, lambda: file.pool.run_one(job))
+        self._add_flaws(WeightFlaws(frozenset(chroms[k] for k in empty), zeros))
+        self.unchecked.difference_update(chroms)
+
+    def _add_flaws(self, found: WeightFlaws) -> None:
+        empty, zeros = self.weight_flaws
+        self.weight_flaws = WeightFlaws(empty | found.empty, np.union1d(zeros, found.zeros))
+        self.flawed.update(found.empty)
+        if len(found.zeros):
+            counts = np.diff(found.zeros.searchsorted(self.bins.offsets))
+            self.flawed.update(np.flatnonzero(counts).tolist())
 
 
 def origin_of(name: str, file: FileVersion, group: str | None = None) -> tuple[str, ...]:

@@ -87,18 +87,13 @@ class SharedPages:
             if slot is not None and self._table[2, slot] == _CLAIMED:
                 self._table[:, slot] = 0
 
-    def between(self, lo: int, hi: int) -> tuple[set[int], set[int]]:
-        """Of the names from `lo` to `hi`: those that are here, and those that are on their way."""
-        all_names = self._table[0]
-        here, coming = set(), set()
-        lapsed = time.monotonic_ns() - _CLAIM_LASTS
-        found = self._table[:3, np.flatnonzero((lo <= all_names) & (all_names < hi))]
-        for name, used, length in zip(*found.tolist(), strict=True):
-            if length != _CLAIMED:
-                here.add(name)
-            elif used > lapsed:
-                coming.add(name)
-        return here, coming
+    def survey(self, base: int, pages: range) -> tuple[set[int], set[int]]:
+        """Of some pages of the file `base`: those that are here, and those on their way."""
+        numbers = self._table[0] - base
+        slots = np.flatnonzero((pages.start <= numbers) & (numbers < pages.stop))
+        numbers, claimed = numbers[slots], self._table[2, slots] == _CLAIMED
+        coming = claimed & (self._table[1, slots] > time.monotonic_ns() - _CLAIM_LASTS)
+        return set(numbers[~claimed].tolist()), set(numbers[coming].tolist())
 
     def _slot(self, name: int) -> int | None:
         matches = self._table[0] == name

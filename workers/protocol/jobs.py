@@ -52,8 +52,16 @@ class FileJob(Job[Result]):
         return self.sample
 
 
-class StatRemote(FileJob[FileVersion]):
-    """The current version of a remote file."""
+@dataclass
+class StatRemote(Job[list[FileVersion | HicserveError]]):
+    """The current version of each of some files on one host, or why it cannot be had."""
+
+    sample: str  # the first
+    urls: list[str]
+
+    @property
+    def subject(self) -> str:
+        return self.sample
 
 
 class ListContents(FileJob[Contents]):

@@ -84,7 +84,7 @@ class OpenFiles:
         self._read.add(version)
         try:
             entry = self._files.get(version.identity)
-            if entry is not None and entry[0].key != version.key:
+            if entry is not None and not _serves(entry[0], version):
                 self._files.drop(entry[0].identity)
                 entry = None
             if entry is None:
@@ -124,6 +124,11 @@ class OpenFiles:
                 self._levels.drop(name)
         with contextlib.suppress(OSError, RuntimeError):
             file.close()
+
+
+def _serves(opened: FileVersion, wanted: FileVersion) -> bool:
+    """A URL that was signed anew takes the place of one that may have expired."""
+    return opened == wanted if is_remote(wanted.location) else opened.key == wanted.key
 
 
 def is_current(version: FileVersion, was_read: bool = False) -> bool:

@@ -26,6 +26,7 @@ from hicserve.app.planning.limits import Limits, check_counts
 from hicserve.app.planning.matrices import plan_batch, plan_matrix
 from hicserve.app.planning.pileups import plan_pileup
 from hicserve.app.planning.plan import Plan
+from hicserve.app.planning.remote_weights import check_remote_weights
 from hicserve.app.planning.step_inputs import add_step_inputs
 
 _MEDIA_TYPES = {"json": "application/json", "png": "image/png", "npz": "application/x-npz"}
@@ -87,6 +88,7 @@ def routes(
         async def attempt() -> Response:
             (source,) = (await catalog.sources([query.sample], query)).values()
             plan = plan_matrix(query, source, limits)
+            await check_remote_weights(plan)
             if query.format == "npy":
                 return await arrays.deliver(state, plan)
             plan = await add_step_inputs(plan, arrays.expected)
@@ -114,6 +116,7 @@ def routes(
                 found = await look_up_inputs(catalog, body, names)
                 work = count * sum(map(len, found.values()))
                 plan = await off_loop(work, partial(add_inputs, plan, body, sources, found, limits))
+            await check_remote_weights(plan)
             if body.dry_run:
                 return Response(to_json(plan.manifest(pool.notes)), media_type="application/json")
             return await arrays.deliver(state, plan)
@@ -132,6 +135,7 @@ def routes(
         async def attempt() -> Response:
             (source,) = (await catalog.sources([body.sample], body)).values()
             plan = await off_loop(count, lambda: plan_pileup(body, source, limits))
+            await check_remote_weights(plan)
             if body.stack:
                 return await arrays.deliver(state, plan)
             plan = await add_step_inputs(plan, arrays.expected)

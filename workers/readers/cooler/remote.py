@@ -36,6 +36,7 @@ class RemoteStream(Stream):
         super().__init__(file)
         self._file = file
         self._may_read: Callable[[int, int], bool] | None = None
+        self._latest: list[tuple[Any, int, int]] = []
         self._places: Lru[tuple[Any, int], Range] = Lru(_KEPT_PLACES)
 
     def fetch_slices(
@@ -50,6 +51,10 @@ class RemoteStream(Stream):
             for dataset, lo, hi in slices
             if lo < hi and (size := (dataset.chunks or (0,))[0])
         ]
+        # Slices that were fetched together are then read, and so named again, one by one.
+        if all(run in self._latest for run in waiting):
+            return
+        self._latest = waiting.copy()
         for _ in range(_MOST_ROUNDS):
             runs, waiting, ranges = waiting, [], []
             while runs:

@@ -8,7 +8,7 @@ from hicserve._memory.pages import PAGE, file_number
 from hicserve.workers.protocol.files import FileVersion
 from hicserve.workers.readers.byte_source import check_range, read_new
 from hicserve.workers.readers.interface import ReaderSettings
-from hicserve.workers.readers.remote.host import host_of
+from hicserve.workers.readers.remote.host import host_for
 from hicserve.workers.readers.remote.read_ahead import Need, ReadAhead
 
 # All in pages.
@@ -25,7 +25,7 @@ class RemoteFile:
         self.size = int(version.content.partition("-")[0])
         self._count = -(-self.size // PAGE)
         self._version = version
-        self._host = host_of(version.location, settings.remote_timeout)
+        self._host = host_for(version.location, settings.remote_timeout)
         self._shared = settings.fetched
         self._base = file_number(version.key)
         self._store = settings.store if version.is_dated else None
@@ -87,12 +87,12 @@ class RemoteFile:
     def _obtain(self, numbers: Iterable[int], need: Need) -> dict[int, bytes | memoryview]:
         """Fetch the pages that no worker has or is fetching, and wait a little for the others."""
         wanted = set(numbers)
-        span = min(wanted), max(wanted) + 1
-        here, coming = self._survey(*span)
+        span = range(min(wanted), max(wanted) + 1)
+        here, coming = self._shared.survey(self._base, span)
         fetched: dict[int, bytes | memoryview] = {}
         claimed = []
         if missing := {number for number in wanted - here - coming if not self._load(number)}:
-            present = set.union(*self._survey(0, self._count))
+            present = set.union(*self._shared.survey(self._base, range(self._count)))
             further = self._ahead.around(missing, present, need)
             missing |= {number for number in further - missing if not self._load(number)}
             claimed = [k for k in sorted(missing) if self._shared.claim(self._base + k)]
@@ -103,12 +103,8 @@ class RemoteFile:
             self._shared.release(self._base + k for k in claimed if k not in fetched)
         while wanted & coming:
             time.sleep(0.002)
-            coming &= self._survey(*span)[1]
+            coming &= self._shared.survey(self._base, span)[1]
         return fetched
-
-    def _survey(self, lo: int, hi: int) -> tuple[set[int], set[int]]:
-        here, coming = self._shared.between(self._base + lo, self._base + hi)
-        return {name - self._base for name in here}, {name - self._base for name in coming}
 
     def _download(self, numbers: list[int]) -> dict[int, bytes | memoryview]:
         runs = list(_runs(numbers))

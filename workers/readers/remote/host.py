@@ -34,7 +34,8 @@ _CHANGED = "its remote file has changed. Try again."
 
 
 class Host:
-    """
+    """The way to one file.
+
     Attributes
     ----------
     latency
@@ -51,9 +52,9 @@ class Host:
         self.latency = float("inf")
         self.rate = 0.0
 
-    def stamp(self) -> Stamp:
+    async def stamp(self) -> Stamp:
         """The file's state now. This is a GET, since a URL is signed for one method."""
-        return _run(self._request(0, 1, afresh=True)).stamp
+        return (await self._request(0, 1, afresh=True)).stamp
 
     def fetch(self, content: str, ranges: Sequence[tuple[int, int]]) -> list[bytes]:
         """The bytes from each start to each end, all of the file's state `content`.
@@ -83,9 +84,9 @@ class Host:
                 await asyncio.gather(*tasks, return_exceptions=True)
 
         self._longest_transfer, started = 0.0, time.perf_counter()
-        found = _run(together())
+        found = run(together())
         self.rate = max(self.rate, sum(map(len, found)) / (time.perf_counter() - started))
-        if self._longest_transfer > _LONG_TRANSFER and not self.stamp().matches(content):
+        if self._longest_transfer > _LONG_TRANSFER and not run(self.stamp()).matches(content):
             raise FileChangedError(_CHANGED)
         return found
 
@@ -103,6 +104,8 @@ class Host:
                 error = UnreadableFileError(f"{refusal}.")
                 error.errno = errno.EACCES  # it says nothing of the file's content
                 raise error from None
+            except ValueError:
+                raise UnreadableFileError("its URL is malformed.") from None
             except Setback as setback:
                 if setback.wait is not None:
                     until = time.monotonic() + min(max(setback.wait, 0.5), _LONGEST_PAUSE)
@@ -147,7 +150,7 @@ class Host:
 
 
 @functools.lru_cache(1024)
-def host_of(url: str, timeout: float) -> Host:
+def host_for(url: str, timeout: float) -> Host:
     return Host(url, timeout)
 
 
@@ -164,7 +167,7 @@ async def _read(reply: Any, most: int, renew: Callable[[], None]) -> bytes:
     return b"".join(parts)
 
 
-def _run(work: Coroutine[Any, Any, Outcome]) -> Outcome:
+def run(work: Coroutine[Any, Any, Outcome]) -> Outcome:
     """The loop runs in the caller's thread, and only while there is something to wait for."""
     # h5py holds its lock while it waits for us. If one of the loop's helper threads collected an
     # h5py object meanwhile, it would wait for that lock.
@@ -173,8 +176,6 @@ def _run(work: Coroutine[Any, Any, Outcome]) -> Outcome:
         # The first turn notices the connections that hosts have closed since the last.
         _loop().run_until_complete(asyncio.sleep(0))
         return _loop().run_until_complete(work)
-    except ValueError:
-        raise UnreadableFileError("its URL is malformed.") from None
     finally:
         gc.enable()
 
@@ -194,5 +195,5 @@ def _session() -> Any:
         requote_redirect_url=False,
         read_bufsize=1 << 20,
     )
-    atexit.register(lambda: _run(session.close()))
+    atexit.register(lambda: run(session.close()))
     return session

@@ -6,7 +6,7 @@ import pytest
 from hicserve._memory.lru import Lru
 from hicserve.workers.readers.interface import ReaderSettings
 from hicserve.workers.readers.remote.file import RemoteFile
-from hicserve.workers.readers.remote.host import host_of
+from hicserve.workers.readers.remote.host import host_for
 from hicserve.workers.readers.remote.versions import remote_version
 from tests.hosts import Host
 
@@ -31,6 +31,6 @@ def host(tmp_path):
     """It has `DATA` as /x.hic."""
     (tmp_path / "hosted").mkdir()
     replace(tmp_path / "hosted" / "x.hic", DATA, 1e9)
-    host_of.cache_clear()  # a port may come round again
+    host_for.cache_clear()  # a port may come round again
     with Host(tmp_path / "hosted") as started:
         yield started

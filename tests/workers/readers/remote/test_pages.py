@@ -70,7 +70,7 @@ def test_a_failed_fetch_leaves_no_claim(host):
     host.quirk = lambda *_: Reply(403)
     with pytest.raises(errors.UnreadableFileError, match="403"):
         file.read(0, 9)
-    assert shared.between(1, 1 << 62) == (set(), set())
+    assert shared.survey(1, range(1 << 62)) == (set(), set())
 
 
 def test_the_store_spares_the_host_and_is_never_stale_or_damaged(host, tmp_path):
