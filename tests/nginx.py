@@ -52,8 +52,7 @@ class FileHost(Nginx):
             pid {folder}/pid; events {{}}
             http {{
                 {temporary}
-                log_format sizes '$request_method $body_bytes_sent';
-                access_log {folder}/log sizes;
+                access_log off;
                 server {{
                     listen 127.0.0.1:{port};
                     root {root};
@@ -61,14 +60,6 @@ class FileHost(Nginx):
                 }}
             }}"""
         super().__init__(folder, port, configuration)
-
-    def take_log(self):
-        """The sizes of the GET replies since the last call, less the checks of a version."""
-        time.sleep(0.03)  # nginx logs a reply after sending it
-        log = self._folder / "log"
-        lines = log.read_text().splitlines()
-        log.write_text("")
-        return [int(line.split()[1]) for line in lines if line != "GET 1"]
 
 
 class Proxy(Nginx):

@@ -17,7 +17,14 @@ from hicserve.app.dispatch.pool import Pool
 from hicserve.app.dispatch.tasks import Memo
 from hicserve.errors import FieldError, ResolutionError, UnreadableFileError, WeightError
 from hicserve.workers.protocol import jobs
-from hicserve.workers.protocol.files import Contents, Description, FileVersion, Level, WeightFlaws, is_remote
+from hicserve.workers.protocol.files import (
+    Contents,
+    Description,
+    FileVersion,
+    Level,
+    WeightFlaws,
+    is_remote,
+)
 from hicserve.workers.protocol.views import View
 
 # A longer column of a remote file is checked only where windows lie.

@@ -1,5 +1,6 @@
 import os
 
+import cooler
 import numpy as np
 import pytest
 
@@ -8,13 +9,14 @@ from hicserve.workers.readers.interface import ReaderSettings
 from hicserve.workers.readers.remote.file import RemoteFile
 from hicserve.workers.readers.remote.host import host_for
 from hicserve.workers.readers.remote.versions import remote_version
+from tests import coolers
 from tests.hosts import Host
 
 DATA, OTHER = (np.random.default_rng(seed).bytes(3_000_001) for seed in (0, 1))
 
 
-def settings(timeout=20, **more):
-    return ReaderSettings(Lru(1 << 20), Lru(1 << 20), True, timeout, **more)
+def settings(timeout=20, fast=True, **more):
+    return ReaderSettings(Lru(1 << 20), Lru(1 << 20), fast, timeout, **more)
 
 
 def open_url(url, timeout=20, **more):
@@ -24,6 +26,13 @@ def open_url(url, timeout=20, **more):
 def replace(path, data, written=2e9):
     path.write_bytes(data)
     os.utime(path, (written, written))
+
+
+@pytest.fixture(scope="package")
+def large(tmp_path_factory):
+    path = tmp_path_factory.mktemp("large") / "large.cool"
+    cooler.create_cooler(str(path), *coolers.random_tables(0, {"chr1": 500_000}, depth=150))
+    return path
 
 
 @pytest.fixture
