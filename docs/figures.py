@@ -36,13 +36,13 @@ def save(name, columns, panels):
 
 
 def screenshot(client):
-    view = "sample=wildtype&sample=cohesin_depleted&region=chr1:4,000,000-6,000,000"
+    view = "sample=wildtype&sample=cohesin_depleted&region=chr1:4,000,000-6,090,000&recipe=corigami"
     with sync_playwright() as playwright:
         browser = playwright.chromium.launch(executable_path=shutil.which("chromium"))
-        page = browser.new_page(viewport={"width": 1280, "height": 730})
+        page = browser.new_page(viewport={"width": 1280, "height": 1010})
         page.add_init_script(f"sessionStorage.setItem('token', '{client.token}')")
         page.goto(f"{client.url}/?{view}")
-        page.locator("#panels[aria-busy=false] canvas").first.hover(position={"x": 250, "y": 170})
+        page.locator("#panels[aria-busy=false] .map").first.hover(position={"x": 134, "y": 56})
         page.screenshot(path=IMAGES / "page.png")
 
 

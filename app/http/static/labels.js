@@ -12,7 +12,7 @@ export function short(value, digits = 2) {
 
 const pair = (rows, columns) => [...new Set([rows, columns].map(regionText))].join(" × ");
 
-// Lines of facts. One that `stands out` tells of values that the file does not hold.
+// Those with a `mark` tell of values that the file does not hold.
 export function factsOf({ reading, rows, columns, window, shape, query }) {
   const { resolution, weight, derived_from: finer, approximate, computed_weight: computed, members } = reading;
   const read = pair(...window);
@@ -22,7 +22,7 @@ export function factsOf({ reading, rows, columns, window, shape, query }) {
     { text: resolution ? `${basePairs(resolution)} bins` : "variable bins" },
     finer && { text: `${approximate ? "approximate, " : "summed "}from ${basePairs(finer)}`, mark: approximate ? "approximate" : "derived" },
     weight ? { text: computed ? "weights computed" : `balanced by ${weight}`, mark: computed && "derived" } : { text: "raw counts" },
-    members && { text: `sum of ${members.length} samples`, mark: "derived", title: members.join(", ") },
+    members && { text: `sum of ${members} ${members > 1 ? "samples" : "sample"}`, mark: "derived" },
     { text: read },
     query.transform && { text: `shape (${shape.join(", ")}${shape.length > 1 ? "" : ","})${trimmed ? ` for ${covered}` : ""}` },
   ].filter(Boolean);

@@ -43,8 +43,7 @@ export class Panel {
     this.strips = strips.map((strip) => drawStrip(strip, columns, this.from, this.to));
     this.element.style.setProperty("--strips", strips.length);
     this.part("strips").replaceChildren(...this.strips.map((strip) => strip.element));
-    this.part("facts").replaceChildren(...factsOf(map).map(({ text, mark, title = "" }) =>
-      Object.assign(element(mark ? `li.${mark}` : "li", text), { title })));
+    this.part("facts").replaceChildren(...factsOf(map).map(({ text, mark }) => element(mark ? `li.${mark}` : "li", text)));
     this.part("warnings").replaceChildren(...[...new Set(warnings)].map((text) => element("p.warning", text)));
     this.preview(0, 0);
     this.label();

@@ -107,7 +107,7 @@ function draw({ info, paths, components: { schemas } }) {
   }
   const contents = (title, links) => element("section", element("h2", title), ...links);
   $("contents").replaceChildren(
-    ...[...groups].map(([tag, routes]) => contents(tag, routes.map(({ id, path }) => link(path, `#${id}`)))),
+    ...[...groups].map(([tag, routes]) => contents(tag, routes.map(({ id, method, path }) => link(element("span", element("small", method), path), `#${id}`)))),
     contents("objects", [link("Steps, inputs and replies", "#objects")]));
   $("reference").replaceChildren(
     element("h2", `HTTP API, version ${info.version}`),

@@ -36,7 +36,8 @@ function fetchLine({ query: { sample, merged, region, region2, transform, ...opt
 
 function exampleLines({ query: { sample, merged, region, balance = "weight", derive, edge }, shape }, view, recipe, number) {
   const usual = recipe.balance ? "weight" : "false";
-  const changes = keywords({ ...recipe.changes, balance: balance !== usual && balance, derive, edge });
+  const beyondRecipe = derive === "approximate" && recipe.derive !== derive;
+  const changes = keywords({ ...recipe.changes, balance: balance !== usual && balance, derive: beyondRecipe && derive, edge });
   const inputs = Object.keys(recipe.inputs).map((key) => `${key}${number}`);
   return [
     call(`recipe = hicserve.recipes.${view.recipe}`, [...recipe.files.map(literal), "train=False", ...changes]),

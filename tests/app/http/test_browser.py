@@ -13,6 +13,7 @@ import pytest
 from playwright.sync_api import expect, sync_playwright
 
 import hicserve
+from hicserve._wire.problems import PreparingError, Progress
 from hicserve.app.http.replies import PROBLEM, problem_for
 from hicserve.errors import WorkerError
 from tests.app.http.viewer import Viewer, coloured_share
@@ -44,6 +45,7 @@ def folder(tmp_path_factory, demo):
     write_map(folder / "only_64kb.cool", cooler.binnify(sizes, 64_000), weight=0.1)
     write_map(folder / "only_50kb.cool", cooler.binnify(sizes, 50_000), weight=0.1)
     write_map(folder / "fly.cool", cooler.binnify(pd.Series({"2L": 123_456_789}), 10**6), KR=2.0)
+    write_map(folder / "fine.cool", cooler.binnify(sizes[["chr3"]], 2000))
     shutil.copy(folder / "only_64kb.cool", folder / f"zz {HOSTILE}.cool")
     return folder
 
@@ -106,7 +108,7 @@ def test_the_reference_needs_no_internet_and_asks_for_the_token(page, server):
         "/v1/batch": '"shape":[2,2,20,20]',
         "/v1/samples/{name}": '"chr3":6401234',
     }.items():
-        route = page.locator("article", has=page.locator(f"h3:text-is('{path}')"))
+        route = page.locator("article", has=page.locator(f"h3:text-is('{path}')")).first
         route.get_by_role("button", name="Send").click()
         expect(route.locator(".reply")).to_contain_text(words)
     assert all(url.startswith((server.url, "data:")) for url in asked)
@@ -329,6 +331,131 @@ def test_a_link_from_the_released_page_gives_its_map(viewer, link, options):
     viewer.open(f"sample=wildtype&{link}")
     expected = viewer.client.fetch("wildtype", "chr2:4M-5M", **{"resolution": 4000} | options)
     np.testing.assert_array_equal(viewer.run_python()["matrix"], expected)
+
+
+def assert_shown(shown, value):
+    """The page gives four digits."""
+    assert shown == pytest.approx(float(value), rel=6e-4, abs=1e-7, nan_ok=True)
+
+
+@pytest.mark.parametrize(
+    ("recipe", "sample", "resolution", "shape", "margin"),
+    [
+        ("akita", "fine", 2048, (448, 448), 32),
+        ("akita2", "wildtype", 4000, (512, 512), 64),
+        ("orca", "wildtype", 4000, (250, 250), 0),
+    ],
+)
+def test_the_python_lines_give_the_example_on_the_page(
+    viewer, recipe, sample, resolution, shape, margin
+):
+    viewer.open(sample=sample, region="chr3:2,048,000-3,000,000", recipe=recipe, track="ctcf")
+    expect(viewer.problems).to_have_count(0)
+    assert ("approximate, from 2 kb" in viewer.facts()) == (resolution == 2048)
+    given = viewer.run_python()
+    target, (window,) = given["target"].numpy(), given["batch"].regions
+    np.testing.assert_array_equal(viewer.download()[1], target)
+    assert viewer.region_box.input_value() == f"chr3:{window.start:,}-{window.end:,}"
+    if margin:
+        square = np.zeros(shape)
+        square[np.triu_indices(shape[0], 2)] = target
+        target = square + square.T
+    for i, j in ((0, 20), (240, 229), (100, 121)):
+        rows, columns, value = viewer.point(i, j, shape)
+        starts = [window.start + (margin + k) * resolution for k in (i, j)]
+        assert [rows, columns] == [("chr3", start, start + resolution) for start in starts]
+        assert_shown(value, target[i, j])
+
+        (_, start, end), strong = viewer.point_beneath(j, shape[1], 0)
+        assert start < columns[2] > columns[1] < end <= start + 2 * resolution
+        assert_shown(
+            strong, given["dna"][1:3, start - window.start : end - window.start].mean() * 2
+        )
+        (_, start, end), signal = viewer.point_beneath(j, shape[1], 1)
+        bins = slice((start - window.start) // resolution, (end - window.start) // resolution)
+        assert_shown(signal, given["track1"][bins].mean())
+
+
+def test_corigamis_tracks_lie_beneath_its_resized_target(viewer):
+    viewer.open(sample="wildtype", region="chr1:5M-6M")
+    viewer.choose("Values", "recipe:corigami")
+    assert viewer.facts()[:3] == ["10 kb bins", "approximate, from 4 kb", "raw counts"]
+    given, first = viewer.run_python(), 5_000_000 - 3576
+    np.testing.assert_array_equal(viewer.download()[1], given["target"])
+    for j in (0, 97, 255):
+        _, columns, value = viewer.point(90, j, (256, 256))
+        assert columns[1] == round(5_000_000 + j * 2_090_000 / 256)
+        assert_shown(value, given["target"][90, j])
+        for strip, name in enumerate(("ctcf", "atac"), start=1):
+            (_, start, end), signal = viewer.point_beneath(j, 256, strip)
+            assert start <= (columns[1] + columns[2]) / 2 <= end == start + 5000
+            assert_shown(signal, given[name][start - first : end - first].double().mean())
+
+
+def test_epiphanys_stripes_stand_on_their_place_among_its_tracks(viewer):
+    viewer.open(sample="fine", region="chr3:0-3M", recipe="epiphany")
+    assert viewer.facts()[:3] == ["10 kb bins", "summed from 2 kb", "weights computed"]
+    given = viewer.run_python()
+    for place, distance in ((0, 0), (77, 3), (199, 4)):
+        rows, columns, value = viewer.point(99 - distance, place, (100, 200))
+        middle = 10_000 * (50 + place)
+        assert (columns[1] - rows[1], columns[1] - middle) == (
+            10_000 * distance,
+            distance // 2 * 1e4,
+        )
+        assert_shown(value, given["target"][place, distance])
+        (_, start, end), signal = viewer.point_beneath(place, 200, 1)
+        assert (start, end) == (middle, middle + 10_000)
+        assert_shown(signal, given["tracks"][1, start // 100 + 2000 : end // 100 + 2000].mean())
+
+
+def test_a_recipe_is_padded_on_a_short_chromosome_and_a_wrong_genome_is_named(viewer):
+    viewer.open(sample="only_64kb", region="chr3:1M-2M", recipe="akita", genome="hg38")
+    assert viewer.region_box.input_value() == "chr3:0-32,768,000" in viewer.facts()
+    expect(viewer.notices).to_contain_text("published with bins of 2,048 bp")
+    expect(viewer.problems).to_contain_text("No genome 'hg38'")
+    expect(viewer.page.locator(".map")).to_be_visible()
+
+
+def test_merged_and_derived_maps_say_what_they_are(viewer):
+    names, asked = ["wildtype", "replicate"], {"resolution": 4000, "balance": False}
+    summed = viewer.client.fetch_batch(names, [REGION], **asked).sum(axis=(0, 1))
+    viewer.open(sample=names, region=REGION)
+    viewer.click("Merge the ticked")
+    assert viewer.facts() == ["4 kb bins", "raw counts", "sum of 2 samples", REGION]
+    np.testing.assert_array_equal(viewer.download()[1], summed)
+
+    viewer.choose("Resolution", "20000")
+    assert viewer.facts()[:2] == ["20 kb bins", "summed from 4 kb"]
+    coarse = summed.reshape(50, 5, 50, 5).sum(axis=(1, 3))
+    assert viewer.point(3, 9, (50, 50))[2] == coarse[3, 9]
+    viewer.choose("Resolution", "250000")
+    viewer.choose("Weights", "weight")
+    viewer.page.reload()
+    viewer.wait()
+    assert viewer.page.locator(".facts .approximate").inner_text().startswith("approximate, from")
+    assert "weights computed" in viewer.facts()
+    np.testing.assert_array_equal(viewer.run_python()["matrix"], viewer.download()[1])
+    viewer.click("Close wildtype+replicate")
+    assert "merge" not in viewer.state
+
+
+def test_balancing_shows_its_progress_and_then_the_map(viewer):
+    waiting = problem_for(PreparingError.of(Progress(label="Balancing", done=3, total=10)))
+    answered = []
+
+    def not_yet(route):
+        answered.append(route.request.headers["hicserve-progress"])
+        route.fulfill(status=503, body=waiting.body, content_type=PROBLEM)
+
+    viewer.open(sample="only_64kb", region=REGION)
+    with viewer.answering("**/page/axes?*", not_yet):
+        viewer.page.get_by_role("button", name="Pan right").click()
+        expect(viewer.page.get_by_label("Balancing")).to_have_attribute("value", "3")
+    viewer.wait()
+    assert answered[0] == "1"
+    expect(viewer.page.locator("progress")).to_be_hidden()
+    assert "chr1:4,224,000-5,248,000" in viewer.facts()
 
 
 @pytest.mark.timeout(300)
