@@ -1,5 +1,6 @@
 """The benchmarks' files, written once into the user's cache folder."""
 
+import shutil
 from functools import partial
 
 import cooler
@@ -42,6 +43,15 @@ def maps():
         )
         for seed, name in enumerate(NAMES)
     }
+
+
+def whole_genomes():
+    """Four samples with contacts on every chromosome. They are copies, which no cache knows."""
+    first = once(
+        ROOT / "genome" / f"{NAMES[0]}.mcool",
+        lambda draft: write_sample(draft, 0, list(HG38), 650, resolutions=[RESOLUTION]),
+    )
+    return {name: once(first.with_stem(name), partial(shutil.copy, first)) for name in NAMES}
 
 
 def deep():

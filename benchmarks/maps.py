@@ -59,9 +59,11 @@ def write_sample(
     fine = cooler.binnify(sizes, resolutions[0])
     bias = draw_bias(rng, len(fine))
     spans = [np.flatnonzero(fine["chrom"] == c)[[0, -1]] + [0, 1] for c in HG38 if c in chroms]
-    pairs = [
+    pairs = (
         np.hstack([draw_pairs(rng, lo, hi, bias, depth) for _ in range(rounds)]) for lo, hi in spans
-    ]
+    )
+    if len(resolutions) > 1:  # with one, only a chromosome at a time need be in memory
+        pairs = list(pairs)
     for resolution in resolutions:
         bins = cooler.binnify(sizes, resolution)
         coarse = np.cumsum(fine["start"].to_numpy() % resolution == 0) - 1

@@ -2,6 +2,7 @@
 
 import contextlib
 import math
+import mmap
 import weakref
 from collections import deque
 from collections.abc import Callable
@@ -14,6 +15,14 @@ _REUSED_SIZES = range(1 << 20, 128 << 20)
 _MOST_IDLE = 6
 # Idle memory is freed after this many requests in a row that had no use for it.
 MOST_PASSED_OVER = 64
+
+
+def page_aligned(nbytes: int) -> NDArray[np.uint8]:
+    """Memory for the kernel to copy into. On AMD processors that takes four times as long if the
+    target lies just past its source's place in a page, as a large array of numpy's does."""
+    memory = np.empty(nbytes + mmap.PAGESIZE, np.uint8)
+    start = -memory.ctypes.data % mmap.PAGESIZE
+    return memory[start : start + nbytes]
 
 
 class _Lease:
@@ -52,6 +61,6 @@ class Buffers:
         with contextlib.suppress(IndexError):
             memory = self._idle.pop()
         if memory is None or memory.nbytes != nbytes:
-            memory = np.empty(nbytes, np.uint8)
+            memory = page_aligned(nbytes)
         idle = self._idle
         return lend(memory, shape, dtype, lambda: idle.append(memory))

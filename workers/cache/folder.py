@@ -10,6 +10,7 @@ import sys
 import numpy as np
 
 from hicserve._arrays import Array
+from hicserve._memory.buffers import page_aligned
 from hicserve._store import Store
 from hicserve.workers.cache.ring import Name
 from hicserve.workers.cache.tiles import WIDTH, Tile
@@ -25,7 +26,7 @@ _LARGEST = BLOCK * WIDTH * 8 + (1 << 16)
 class TileFolder:
     def __init__(self, store: Store) -> None:
         self._store = store
-        self._scratch: Array = np.empty(_LARGEST // 8).view(np.uint8)
+        self._scratch = page_aligned(_LARGEST).data
 
     @property
     def is_crowded(self) -> bool:
@@ -33,7 +34,7 @@ class TileFolder:
 
     def get(self, name: Name) -> tuple[int, Array, str] | None:
         """A tile's form, its bytes until the next call, and what decoding it brought to light."""
-        entry = self._store.get_into("tiles", f"{_VERSION}{name}", self._scratch.data)
+        entry = self._store.get_into("tiles", f"{_VERSION}{name}", self._scratch)
         if entry is None:
             return None
         length, form = _TRAILER.unpack(entry[-_TRAILER.size :])

@@ -86,21 +86,23 @@ class CachedMatrix(Matrix):
 
     def _paste(self, cache: SharedCache, blocks: Blocks, assembly: Assembly) -> Blocks:
         """Paste what the cache has, and give the blocks that it does not have whole."""
-        missed, ring, folder = {}, cache.ring, cache.folder
+        missed, ring, folder, positions = {}, cache.ring, cache.folder, []
         for block, numbers in blocks.items():
             for number in numbers:
                 name, row = (*self._digest, block, number), block * BLOCK
-                if (entry := ring.get(name)) is not None:
-                    assembly.paste(entry[1], entry[2], row, row + number * WIDTH)
-                    if not ring.is_intact(entry[0]):
-                        raise _Overwritten
-                elif folder is not None and (stored := folder.get(name)) is not None:
-                    assembly.paste(stored[0], stored[1], row, row + number * WIDTH)
-                    if stored[2]:
-                        self.notes[self.view.key] = stored[2]
+                if folder is not None and (stored := folder.get(name)) is not None:
+                    form, content, note = stored
+                    if note:
+                        self.notes[self.view.key] = note
+                elif (entry := ring.get(name)) is not None:
+                    position, form, content = entry
+                    positions.append(position)
                 else:
                     missed[block] = numbers
                     break
+                assembly.paste(form, content, row, row + number * WIDTH)
+        if positions and not ring.is_intact(min(positions)):
+            raise _Overwritten
         return missed
 
     def _fill_in(
