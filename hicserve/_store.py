@@ -7,11 +7,12 @@ it carries its key and a checksum. So whatever happens to the folder costs time,
 import contextlib
 import hashlib
 import os
+import random
 import re
 import secrets
 import struct
 import time
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -25,8 +26,12 @@ _MARK = b"hicsrv\x00\x01"
 # Only files with such names are ever counted or deleted, so the folder may hold others.
 _NAME = re.compile(r"[0-9a-f]{40}(\.[0-9a-f]{8}\.partial)?")
 KINDS = ("weights", "expected", "tiles", "remote")
-# A writer looks at the whole store again after adding this share of the limit, and leaves room.
+# A writer trims again after adding this share of the limit, and leaves room.
 _TRIM_EVERY, _TRIM_TO = 1 / 64, 7 / 8
+# Names are spread evenly over their first two digits. So a trim looks at only enough of those to
+# find this many entries, and holds them to their share of the limit.
+_TRIMMED_AT_ONCE = 2000
+_PREFIXES = [f"{number:02x}" for number in range(256)]
 _ABANDONED_AFTER = 600.0
 _DISK_BLOCK = 4096
 _LONG_UNUSED = 3600.0
@@ -53,7 +58,7 @@ class Store:
     def __init__(self, folder: Path, limit: int) -> None:
         self.folder = folder
         self.limit = limit
-        self._added = limit  # since the last trim
+        self._until_trim = 0.0  # bytes
         # Whether the last trim found it nearly full, and nothing in it long unused.
         self.is_crowded = False
 
@@ -103,24 +108,14 @@ class Store:
         except OSError:
             _remove(partial)
             return False
-        self._added += _on_disk(_HEADER.size + len(data))
-        if self._added > self.limit * _TRIM_EVERY:
-            self._added = 0
+        self._until_trim -= _on_disk(_HEADER.size + len(data))
+        if self._until_trim < 0:
             self._trim()
         return True
 
     def entries(self) -> Iterator[Entry]:
         """Those being written too."""
-        for kind in KINDS:
-            for folder in self.folder.glob(f"{kind}/??"):
-                with contextlib.suppress(OSError):
-                    for file in list(os.scandir(folder)):
-                        if _NAME.fullmatch(file.name):
-                            with contextlib.suppress(OSError):
-                                found = file.stat()
-                                yield Entry(
-                                    found.st_mtime, _on_disk(found.st_size), kind, file.path
-                                )
+        return (entry for group in self._groups(_PREFIXES) for entry in group)
 
     def clear(self) -> None:
         for entry in self.entries():
@@ -132,22 +127,48 @@ class Store:
         name = digest.hex()[:40]
         return digest, f"{self.folder}/{kind}/{name[:2]}/{name}"
 
+    def _groups(self, prefixes: Iterable[str]) -> Iterator[list[Entry]]:
+        """The entries whose names start with each prefix."""
+        present = {kind: {folder.name for folder in _list(self.folder / kind)} for kind in KINDS}
+        for prefix in prefixes:
+            group = []
+            for kind in (kind for kind in KINDS if prefix in present[kind]):
+                for file in _list(self.folder / kind / prefix):
+                    if _NAME.fullmatch(file.name):
+                        with contextlib.suppress(OSError):
+                            found = file.stat()
+                            group.append(
+                                Entry(found.st_mtime, _on_disk(found.st_size), kind, file.path)
+                            )
+            yield group
+
     def _trim(self) -> None:
         """Remove what killed writers left, and then, if over the limit, the longest unused."""
-        kept = []
-        with contextlib.suppress(OSError):
-            for entry in self.entries():
-                if entry.path.endswith(".partial") and entry.used < time.time() - _ABANDONED_AFTER:
+        kept, limit, now = [], 0.0, time.time()
+        for group in self._groups(random.Random().sample(_PREFIXES, len(_PREFIXES))):
+            limit += self.limit / len(_PREFIXES)
+            for entry in group:
+                if entry.path.endswith(".partial") and entry.used < now - _ABANDONED_AFTER:
                     _remove(entry.path)
                 else:
                     kept.append(entry)
+            if len(kept) >= _TRIMMED_AT_ONCE:
+                break
+        self._until_trim = limit * _TRIM_EVERY
         total = sum(entry.nbytes for entry in kept)
-        self.is_crowded = total > self.limit * 3 / 4 and min(kept).used > time.time() - _LONG_UNUSED
-        if total > self.limit * (1 - _TRIM_EVERY):
+        self.is_crowded = total > limit * 3 / 4 and min(kept).used > now - _LONG_UNUSED
+        if total > limit * (1 - _TRIM_EVERY):
             for entry in sorted(kept):
-                if total > self.limit * _TRIM_TO:
+                if total > limit * _TRIM_TO:
                     _remove(entry.path)
                     total -= entry.nbytes
+
+
+def _list(folder: Path) -> list[os.DirEntry[str]]:
+    try:
+        return list(os.scandir(folder))
+    except OSError:
+        return []
 
 
 def _header(digest: bytes, content: memoryview) -> bytes:

@@ -3,6 +3,7 @@ import os
 import numpy as np
 import pytest
 
+from hicserve import _store
 from hicserve._store import Store
 
 
@@ -44,6 +45,18 @@ def test_the_longest_unused_go_first_and_other_files_never(store):
     assert store.get("tiles", "0") is None
     store.clear()
     assert [path for path in store.folder.rglob("*") if path.is_file()] == [foreign]
+
+
+def test_many_writers_keep_a_large_store_in_its_limit_by_looking_at_parts(tmp_path, monkeypatch):
+    monkeypatch.setattr(_store, "_TRIMMED_AT_ONCE", 300)
+    writers = [Store(tmp_path, 1500 * 4096) for _ in range(32)]
+    for number in range(3000):
+        writers[number % 32].put("tiles", str(number), b"1")
+    assert 1100 < len(list(writers[0].entries())) <= 1500
+    listed, scandir = [], os.scandir
+    monkeypatch.setattr(os, "scandir", lambda path: listed.append(path) or scandir(path))
+    Store(tmp_path, 1500 * 4096).put("tiles", "first", b"1")
+    assert 0 < len(listed) < 128
 
 
 def test_a_folder_that_cannot_be_made_keeps_nothing(tmp_path):
