@@ -5,6 +5,10 @@ import importlib
 
 SECTIONS = [
     "workload",
+    "genome",
+    "sharing",
+    "derived",
+    "approximation",
     "shapes",
     "targets",
     "bands",

@@ -5,13 +5,12 @@ from functools import partial
 
 import cooler
 import deflate
-import hictkpy
 import numpy as np
 import pandas as pd
 import platformdirs
 
 import hicserve
-from benchmarks.maps import HG38, NAMES, write_sample
+from benchmarks.maps import HG38, NAMES, draw_bias, draw_pairs, write_sample
 from hicserve.workers.demo.writers import write_bigwig
 from tests.juicer import write as write_hic
 from tests.workers.readers.files import two_bit
@@ -90,17 +89,24 @@ def genome_and_tracks():
     }
 
 
-def juicer():
-    """The first sample at 4 kb, as .hic."""
+def unbalanced(rounds=1):
+    """A genome of chr12 and chr21 at 4 kb, without weights. `rounds` multiplies its chromosomes."""
 
     def write(draft):
-        source = cooler.Cooler(f"{maps()[NAMES[0]]}::/resolutions/{RESOLUTION}")
-        writer = hictkpy.hic.FileWriter(draft, HG38, RESOLUTION, skip_all_vs_all_matrix=True)
-        for start in range(0, source.info["nnz"], 4_000_000):
-            writer.add_pixels(source.pixels()[start : start + 4_000_000])
-        writer.finalize()
+        sizes = {f"{name}_{k}": size for k in range(rounds) for name, size in CHROMS.items()}
+        bins, rng = cooler.binnify(pd.Series(sizes), RESOLUTION), np.random.default_rng(0)
+        bias, n = draw_bias(rng, len(bins)), len(bins)
 
-    return once(ROOT / "juicer.hic", write)
+        def pixels():
+            for chrom in sizes:
+                lo, last = np.flatnonzero(bins["chrom"] == chrom)[[0, -1]]
+                rows, columns = draw_pairs(rng, lo, last + 1, bias, 650)
+                keys, counts = np.unique(rows * n + columns, return_counts=True)
+                yield {"bin1_id": keys // n, "bin2_id": keys % n, "count": counts}
+
+        cooler.create_cooler(str(draft), bins, pixels(), ordered=True, dupcheck=False)
+
+    return once(ROOT / f"unbalanced{rounds}" / "raw.cool", write)
 
 
 def juicer_maps(version):

@@ -108,7 +108,6 @@ def _compare(label, glued, files, recipe, counts):
 
 
 def run():
-    torch.set_num_threads(1)
     files = data.genome_and_tracks()
     akita = recipes.akita("chr21", train=False)
     corigami = recipes.corigami("chr21", "ctcf", "atac", train=False)

@@ -18,7 +18,7 @@ def run():
     files = {f".hic v{version}": data.juicer_maps(version) for version in (9, 8)}
     rates, memory = defaultdict(list), {}
     for name, paths in files.items():
-        peer = peers.Peer(READER, paths.values(), functools.partial(data.windows, 32))
+        peer = peers.Peer(READER, paths.values(), functools.partial(data.windows, 64))
         rates[name, "hictkpy"] = [peer.rate(repeat) for repeat in range(REPEATS)]
         del peer
     for name, paths in {**files, ".mcool": data.maps()}.items():

@@ -7,6 +7,7 @@ from pathlib import Path
 
 import cooler
 import numpy as np
+import torch
 
 import hicserve
 from benchmarks.data import RESOLUTION
@@ -14,6 +15,8 @@ from tests.servers import front_end, workers
 
 CORES = len(os.sched_getaffinity(0))
 REPEATS = 3
+
+torch.set_num_threads(1)  # a consumer's threads would spin on the cores that are being measured
 
 
 def seconds(call):
@@ -26,11 +29,16 @@ def median_of(call):
     return statistics.median(call(repeat) for repeat in range(REPEATS))
 
 
+def consume(batches):
+    """Seconds to take batches of tensors, and read every value once."""
+    return seconds(lambda: [tensor.sum() for batch in batches for tensor in batch])
+
+
 def loader_rate(client, samples, regions, batch_size=8, **options):
-    """Windows a second over one epoch, as the consumer receives them."""
+    """Windows a second over one epoch."""
     options = {"resolution": RESOLUTION, **options}
     loader = hicserve.Loader(client, samples, regions, batch_size, **options)
-    return len(samples) * len(regions) / seconds(lambda: sum(1 for _ in loader))
+    return len(samples) * len(regions) / consume(loader)
 
 
 def check(client, paths, regions, resolution=RESOLUTION):

@@ -7,7 +7,7 @@ import numpy as np
 import torch
 
 from benchmarks.data import RESOLUTION
-from benchmarks.measuring import CORES, seconds, sides
+from benchmarks.measuring import CORES, consume, sides
 
 
 def open_cooler(path, resolution):
@@ -56,9 +56,9 @@ class Peer:
             multiprocessing_context="spawn",
             timeout=300,
         )
-        self.rate(99)
+        self.rate(99, 2 * CORES * batch_size)
 
-    def rate(self, seed):
-        self.regions[:] = self.draw(seed)
+    def rate(self, seed, most=None):
+        self.regions[:] = self.draw(seed)[:most]
         windows = len(self.regions) * len(self.loader.dataset.paths)
-        return windows / seconds(lambda: sum(1 for _ in self.loader))
+        return windows / consume([batch] for batch in self.loader)

@@ -1,4 +1,4 @@
-"""Other shapes of work and other formats, beside hictkpy."""
+"""Other shapes of work, beside hictkpy."""
 
 import functools
 
@@ -51,7 +51,7 @@ def run():
     theirs = median_of(reopening.rate)
     rows.append([f"{name}, hictkpy's cache empty", theirs, *(rate / theirs for rate in ours)])
     del reopening
-    rows += [_juicer(), _single_cells()]
+    rows.append(_single_cells())
     table(["Shape", "hictkpy, windows/s", "First pass", "Uncached", "Warm"], rows)
 
 
@@ -67,14 +67,6 @@ def _ours(paths, draw, batch_size, names=None, **options):
         for seed in (0, 1, 2) * 2:
             rate(client, seed)
         return first, uncached, median_of(lambda seed: rate(client, seed))
-
-
-def _juicer():
-    path, draw = data.juicer(), functools.partial(data.windows, 128)
-    reader = functools.partial(peers.hictkpy_reader, normalization=None)
-    theirs = median_of(peers.Peer(reader, [path], draw).rate)
-    ours = _ours({"juicer": path}, draw, 8, balance=False)
-    return [".hic, 500 x 500, raw", theirs, *(rate / theirs for rate in ours)]
 
 
 def _single_cells():

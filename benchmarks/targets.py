@@ -32,10 +32,14 @@ def run():
     warnings.simplefilter("ignore")
     paths = data.maps()
     name, path = next(iter(paths.items()))
-    with hicserve.launch(paths.values(), workers=CORES) as client:
-        rows = [_akita(client, paths), _pileup(client, name, path), _tiles(client, name, path)]
-    rows = [[*row, row[-1] / row[-2]] for row in rows]
-    table(["Work", "Peer", "Peer, a second", "hicserve, a second", "Ratio"], rows)
+    rows = []
+    for work, arguments in ((_akita, [paths]), (_pileup, [name, path]), (_tiles, [name, path])):
+        with hicserve.launch(paths.values(), workers=CORES) as client:
+            *labels, theirs, first, warm = work(client, *arguments)
+        rows.append([*labels, theirs, first, warm, first / theirs, warm / theirs])
+    table(
+        ["A second", "Peer", "Its rate", "First pass", "Warm", "First / peer", "Warm / peer"], rows
+    )
 
     rows = []
     for label, cache_size in (("uncached", 0), ("cached", None)):
@@ -56,13 +60,13 @@ def _akita(client, paths):
     theirs = _akita_reader(paths[names[0]], data.RESOLUTION)(region)
     np.testing.assert_allclose(ours, theirs, atol=1e-3)
     peer = median_of(
-        peers.Peer(_akita_reader, paths.values(), lambda seed: data.windows(16, seed, size)).rate
+        peers.Peer(_akita_reader, paths.values(), lambda seed: data.windows(48, seed, size)).rate
     )
-    loader_rate(client, names, data.windows(512, 8, size), transform="akita")
+    first = loader_rate(client, names, data.windows(384, 8, size), transform="akita")
     rate = median_of(
         lambda k: loader_rate(client, names, data.windows(256, k, size), transform="akita")
     )
-    return ["akita windows", "cooler + cooltools", peer, rate]
+    return ["akita windows", "cooler + cooltools", peer, first, rate]
 
 
 def _pileup(client, name, path):
@@ -83,13 +87,14 @@ def _pileup(client, name, path):
     def ours():
         return client.pileup(name, features, FLANK, resolution=data.RESOLUTION)
 
-    ours()
+    first = FEATURES / seconds(ours)
     np.testing.assert_allclose(ours(), theirs(1), rtol=1e-5)
     fastest = min(median_of(lambda _, n=n: seconds(lambda: theirs(n))) for n in {1, CORES})
     return [
         "pile-up features",
         "cooltools",
         FEATURES / fastest,
+        first,
         FEATURES / median_of(lambda _: seconds(ours)),
     ]
 
@@ -110,10 +115,7 @@ def _tiles(client, name, path):
             assert all("dense" in tile for tile in json.load(reply).values())
 
     def rate(fetch):
-        return [
-            9 / statistics.median(seconds(lambda s=ids: fetch(s)) for ids in screens)
-            for _ in range(2)
-        ][1]
+        return 9 / statistics.median(seconds(lambda s=ids: fetch(s)) for ids in screens)
 
-    theirs = rate(lambda ids: clodius.tiles.cooler.tiles(str(path), ids))
-    return ["HiGlass tiles", "clodius, without HTTP or JSON", theirs, rate(get)]
+    theirs = max(rate(lambda ids: clodius.tiles.cooler.tiles(str(path), ids)) for _ in range(2))
+    return ["HiGlass tiles", "clodius, without HTTP or JSON", theirs, rate(get), rate(get)]

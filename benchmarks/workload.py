@@ -6,10 +6,20 @@ import time
 from collections import defaultdict
 
 import numpy as np
+import torch
 
 import hicserve
 from benchmarks import data, peers
-from benchmarks.measuring import CORES, REPEATS, check, loader_rate, seconds, server_peak_mb, table
+from benchmarks.measuring import (
+    CORES,
+    REPEATS,
+    check,
+    consume,
+    loader_rate,
+    seconds,
+    server_peak_mb,
+    table,
+)
 from tests.servers import front_end, metrics
 
 EPOCH = 384  # regions
@@ -21,10 +31,10 @@ def run(chart=None):
     rates, memory, extras = defaultdict(list), {}, defaultdict(list)
     slow = {
         "cooler": peers.Peer(
-            peers.cooler_reader, paths.values(), lambda seed: data.windows(16, seed)
+            peers.cooler_reader, paths.values(), lambda seed: data.windows(EPOCH // 3, seed)
         ),
         "hictkpy": peers.Peer(
-            peers.hictkpy_reader, paths.values(), lambda seed: data.windows(128, seed)
+            peers.hictkpy_reader, paths.values(), lambda seed: data.windows(EPOCH, seed)
         ),
     }
     for repeat in range(REPEATS):
@@ -102,7 +112,7 @@ def _precomputed(client, names):
     regions = data.windows(256, 2)
     array = client.fetch_batch(names, regions, resolution=data.RESOLUTION).swapaxes(0, 1).copy()
     batches = np.random.default_rng(0).integers(0, len(regions), (256, 8))
-    return batches.size * len(names) / seconds(lambda: sum(len(array[k]) for k in batches))
+    return batches.size * len(names) / consume([torch.from_numpy(array[k])] for k in batches)
 
 
 def get_latency(client, name):

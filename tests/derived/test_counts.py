@@ -272,3 +272,17 @@ def test_pieces_stay_small_when_rows_hold_more_than_was_thought(monkeypatch):
     derived = matrix.DerivedMatrix(view, {}, derivation, lambda _: Ones(), Lru(10**6))
     assert max(len(rows.columns) for rows in derived.rows((0, 50, 0, 50))) <= 400
     np.testing.assert_array_equal(derived.counts([(0, 50, 0, 50)], 50)[0], 3)
+
+
+@pytest.mark.parametrize("file", ["yeast.10kb.cool", "hg19.GM12878-MboI.matrix.2000kb.cool"])
+def test_public_files_are_merged_and_coarsened_as_by_cooler(folder, shared, tmp_path, file):
+    public = cooler.Cooler(str(shared / "real" / file))
+    (tmp_path / "link").symlink_to(shared / "real" / file)
+    folder.publish(tmp_path / "link", f"public-{file}")
+    name, other = folder.add(public.bins()[["chrom", "start", "end"]][:], public.pixels()[:][::3])
+    merged, coarse = str(tmp_path / "merged.cool"), str(tmp_path / "coarse.cool")
+    cooler.merge_coolers(merged, [public.uri, other.uri], 10**7)
+    cooler.coarsen_cooler(merged, coarse, 3, 10**7)
+    sample = Merged([f"public-{file}", name])
+    got = whole(folder.client, sample, resolution=3 * public.binsize, **RAW)
+    np.testing.assert_array_equal(got, raw(cooler.Cooler(coarse)))

@@ -3,12 +3,17 @@
 import re
 import sys
 
+import cooler
 import numpy as np
+import pandas as pd
 import pytest
 
 import hicserve
 from hicserve import recipes
 from tests import references
+from tests.derived.conftest import uneven_tables
+from tests.derived.test_counts import shared_by_area
+from tests.inputs.conftest import write_fasta
 from tests.servers import ROOT, run
 
 
@@ -102,3 +107,24 @@ def test_the_akita_example_runs_on_yeast(shared):
     scores = pearsons("--files", *files, "--train", "II", "IV", "--valid", "XVI", "--bins", 32)
     assert len(scores) == 4
     assert np.isfinite(scores).all()
+
+
+def test_akita_runs_on_a_1_kb_file_without_weights(serve, tmp_path):
+    sizes = {"chr1": 1_300_000}
+    bins, pixels = uneven_tables(0, sizes, 1000, depth=300)
+    cooler.create_cooler(str(tmp_path / "fine.cool"), bins, pixels)
+    write_fasta(tmp_path / "dna.fa", sizes, 0)
+    recipe = recipes.akita("dna", train=False)
+    batch, shapes = example(serve(tmp_path), recipe, "chr1:102400-1150976", "fine")
+    assert shapes == {"target": (99_681,), "dna": (4, 2**20)}
+
+    fine = cooler.Cooler(str(tmp_path / "fine.cool")).matrix(balance=False)[:]
+    counts = shared_by_area(fine, sizes, 1000, 2048)
+    rows, columns = np.nonzero(np.triu(counts))
+    pixels = pd.DataFrame({"bin1_id": rows, "bin2_id": columns, "count": counts[rows, columns]})
+    copy, bins = str(tmp_path / ".copy.cool"), cooler.binnify(pd.Series(sizes), 2048)
+    cooler.create_cooler(copy, bins, pixels, dtypes={"count": float})
+    weights, _ = cooler.balance_cooler(cooler.Cooler(copy))
+    window = np.s_[50:562, 50:562]
+    wanted = references.akita((counts * np.outer(weights, weights))[window], counts[window])
+    assert np.mean(np.abs(batch.matrices[0, 0] - wanted) < 1e-3) > 0.999
