@@ -16,7 +16,7 @@ from hicserve._arrays import Array, Floats
 from hicserve.errors import HicserveError, UnreadableFileError
 from hicserve.workers.mappings import Mappings
 from hicserve.workers.matrix.interface import Matrix
-from hicserve.workers.matrix.values import convert, note_rounding, write_share
+from hicserve.workers.matrix.values import convert, note_rounding, write_share, write_weights
 from hicserve.workers.matrix.weights import find_flaws
 from hicserve.workers.protocol import jobs
 from hicserve.workers.protocol.derived import AddProducts
@@ -53,6 +53,7 @@ def handlers(
         jobs.CheckSamples: partial(_check_samples, files),
         AddProducts: partial(_add_products, open_matrix, mappings),
         jobs.Fill: partial(_fill, open_matrix, mappings),
+        jobs.FillWeights: partial(_fill_weights, open_matrix, mappings),
         **dict.fromkeys(on_matrix, lambda job: on_matrix[type(job)](open_matrix(job.view), job)),
     }
 
@@ -111,6 +112,13 @@ def _add_products(open_matrix: OpenMatrix, mappings: Mappings, job: AddProducts)
     from hicserve.workers.derived.balancing import add_products
 
     return add_products(open_matrix(job.view), mappings.bytes_of(job.segment), job)
+
+
+def _fill_weights(open_matrix: OpenMatrix, mappings: Mappings, job: jobs.FillWeights) -> None:
+    shape = len(job.windows), int(job.windows.size[0].sum())
+    out: Floats = np.ndarray(shape, np.float64, mappings.bytes_of(job.segment), job.offset)
+    for view, window, weights in zip(job.views, job.windows, out, strict=True):
+        write_weights(open_matrix(view), window, weights)
 
 
 def _pile_up(matrix: Matrix, job: jobs.PileUp) -> tuple[Floats, Array]:

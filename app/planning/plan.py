@@ -11,6 +11,7 @@ import numpy as np
 from hicserve._arrays import Ints
 from hicserve._memory.lru import Lru
 from hicserve._wire.options import Dtype
+from hicserve._wire.requests import CountDtype
 from hicserve.app.catalog.samples import Source
 from hicserve.app.dispatch.routing import Router
 from hicserve.app.planning.flaws import flaws_in
@@ -25,7 +26,7 @@ PlacedJobs: TypeAlias = Iterable[tuple[int | None, Job[None]]]
 
 MATRICES = "matrices"
 _ALIGNMENT = 64
-_ITEM_SIZES = {name: np.dtype(name).itemsize for name in ("uint8", *get_args(Dtype))}
+_ITEM_SIZES = {name: np.dtype(name).itemsize for name in (*get_args(CountDtype), *get_args(Dtype))}
 
 
 @dataclass(frozen=True)

@@ -27,6 +27,7 @@ _MOST_IDLE_BYTES = 1 << 30
 _PATIENCE = 10.0
 
 _mapped: weakref.WeakSet[mmap.mmap] = weakref.WeakSet()
+_by_address: weakref.WeakValueDictionary[int, "Segment"] = weakref.WeakValueDictionary()
 _forks = 0
 
 
@@ -50,9 +51,20 @@ class Segment:
     token: str
     forks: int = 0  # the count when it was leased
     passed_over: int = 0  # requests in a row that it did not suit
+    pinned: bool = False  # registered with CUDA
+
+    @property
+    def extent(self) -> tuple[int, int]:
+        """Its address and its size."""
+        return np.frombuffer(self.memory, np.uint8).ctypes.data, len(self.memory)
 
     def suits(self, nbytes: int) -> bool:
         return nbytes <= len(self.memory) <= 2 * nbytes + mmap.PAGESIZE
+
+
+def segment_at(array: np.ndarray[Any, Any]) -> Segment | None:
+    """The segment that holds a result, given its first array."""
+    return _by_address.get(array.ctypes.data)
 
 
 class SegmentPool:
@@ -157,7 +169,9 @@ class SegmentPool:
         if token.startswith("!"):
             return None
         _mapped.add(memory)
-        return Segment(memory, token)
+        segment = Segment(memory, token)
+        _by_address[segment.extent[0]] = segment
+        return segment
 
     def _register(self, descriptor: int) -> str:
         answer = b""

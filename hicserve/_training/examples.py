@@ -152,12 +152,15 @@ class Examples:
         numbers: Sequence[int],
         cancellation: Cancellation | None = None,
         dna_as_codes: bool = False,
+        counts: str | None = None,
     ) -> tuple[Batch, list[str]]:
-        """A batch of ndarrays, and its warnings."""
+        """A batch of ndarrays, and its warnings. `counts` is as in a `BatchRequest`."""
         own, indices, queries = zip(*(self.example(epoch, n) for n in numbers), strict=True)
         samples, options = list(own) if self.mixed else self.samples, self._options
         if self.inputs:
             options = options | {"inputs": inputs_to_json(self.inputs, samples, dna_as_codes)}
+        if counts is not None:
+            options = options | {"counts": counts}
         keys = None
         if draws_at_random(options):
             keys = [draw(1 << 63, Purpose.KEY, self.seed, epoch, number) for number in numbers]

@@ -1,6 +1,7 @@
 """The loader for training loops."""
 
 import contextlib
+import functools
 import operator
 import weakref
 from collections.abc import Callable, Generator, Iterator, Mapping
@@ -26,11 +27,10 @@ from hicserve._training.lightning import (
     facts_for_workers,
     starts_over,
 )
-from hicserve._training.one_hot import expand
 from hicserve._training.passes import Pass
 from hicserve._training.ranks import Ranks
 from hicserve._training.schedule import Schedule
-from hicserve._wire.inputs import DNA
+from hicserve._training.transfers import Mover, Transfer, check_transfer
 from hicserve._wire.options import OptionArguments
 from hicserve.errors import InvalidRequestError, StateError
 
@@ -80,6 +80,10 @@ class Loader:
     pin_memory, device
         Copy batches to pinned memory, if there is an accelerator, and move them to `device`.
         DNA goes there as one byte a base.
+    transfer
+        ``"direct"`` has a CUDA device copy batches straight from shared memory, ahead of the
+        consumer. ``"counts"`` also sends narrow counts, and balances them on the device. The
+        values are the same. Neither has been run on a GPU.
     progress
         Show a progress bar.
     **options
@@ -116,6 +120,7 @@ class Loader:
         as_tensor: bool = True,
         pin_memory: bool = False,
         device: Any = None,
+        transfer: Transfer = "plain",
         progress: bool = False,
         **options: Unpack[OptionArguments],
     ) -> None:
@@ -141,6 +146,8 @@ class Loader:
         self._map = map
         self._prefetch, self._as_tensor, self._progress = prefetch, as_tensor, progress
         self._device = None if device is None else load_torch().device(device)
+        check_transfer(transfer, self._device, self._examples.options)
+        self._transfer = transfer
         self._pin = pin_memory and load_torch().cuda.is_available()
         self._epoch = 0
         self._consumed = 0
@@ -276,6 +283,7 @@ class Loader:
             "_last_trainer": 0,
             "_warned_of_trainer": False,
             "_map": None,
+            "_transfer": "plain",
             "_in_consumer": False,
             "_restarts": 0,
             "_warned_of_restarts": False,
@@ -332,22 +340,14 @@ class Loader:
         if batches is not None:
             batches.supersede()
 
-    def _on_device(self, batch: Batch) -> Batch:
-        if self._device is None:
-            return batch
-        batch = batch.to(self._device, non_blocking=self._pin)
-        for name, wanted in self._examples.inputs.items():
-            if isinstance(wanted, DNA) and wanted.one_hot:
-                batch.inputs[name] = expand(batch.inputs[name], wanted)
-        return batch
-
     def _run(self, schedule: Schedule, epoch: int, first: int) -> Generator[Batch, None, None]:
+        mover = Mover(self._examples, self._transfer, self._device, self._pin)
+
         def fetch(number: int, cancellation: Cancellation) -> tuple[Batch, list[str]]:
-            numbers, as_codes = schedule.indices(epoch, number), self._device is not None
-            batch, warnings = self._examples.fetch(epoch, numbers, cancellation, as_codes)
-            if self._as_tensor:
-                batch = batch.pin_memory() if self._pin else batch._with_tensors()
-            return batch if self._map is None else self._map(self._on_device(batch)), warnings
+            numbers = schedule.indices(epoch, number)
+            ask = functools.partial(self._examples.fetch, epoch, numbers, cancellation)
+            batch, warnings = mover.fetch(ask) if self._as_tensor else ask()
+            return batch if self._map is None else self._map(mover.hand_over(batch)), warnings
 
         self._note_trainer()
         if self._as_tensor:
@@ -358,7 +358,7 @@ class Loader:
             for batch, warnings in fetched:
                 warn(warnings)
                 if self._map is None:
-                    batch = self._on_device(batch)
+                    batch = mover.hand_over(batch)
                 self._consumed += 1
                 advance(1)
                 self._in_consumer = True

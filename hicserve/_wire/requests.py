@@ -1,6 +1,6 @@
 """The requests that a server takes."""
 
-from typing import Annotated, Literal, Self
+from typing import Annotated, Literal, Self, TypeAlias
 
 from pydantic import BaseModel, ConfigDict, Field, field_validator, model_validator
 
@@ -10,6 +10,10 @@ from hicserve._wire.options import Balance, BasePairs, CisOnly, Definitions, Der
 from hicserve.errors import InvalidRequestError
 
 _Key = Annotated[int, Field(ge=0, lt=2**63)]
+# Narrowest first. torch can do next to nothing with uint16.
+CountDtype: TypeAlias = Literal["uint8", "int16"]
+# The name of the array that comes with `counts`.
+WEIGHTS = "matrices.weights"
 
 
 class MatrixRequest(Options):
@@ -63,6 +67,11 @@ class BatchRequest(Options):
         description="A random number for each region or item, from which the server draws what "
         "varies from example to example.",
     )
+    counts: CountDtype | None = Field(
+        default=None,
+        description="Give the counts in this dtype, and a last array with the weights of each "
+        "window's rows and columns, for the client to multiply.",
+    )
     dry_run: bool = Field(
         default=False, description="Check the request and give its manifest, reading no pixel."
     )
@@ -76,6 +85,10 @@ class BatchRequest(Options):
             raise InvalidRequestError("A batch has both 'samples' and 'regions', or only 'items'.")
         if self.keys is not None and len(self.keys) != len(self.regions or self.items or ()):
             raise InvalidRequestError("'keys' has one number for each region or item.")
+        if self.counts and self.transform:
+            raise InvalidRequestError("A transform's result is no counts. Leave 'counts' out.")
+        if self.counts and WEIGHTS in (self.inputs or ()):
+            raise InvalidRequestError(f"An input cannot be called {WEIGHTS!r} here. Rename it.")
         return self
 
 

@@ -21,7 +21,8 @@ _EXACT_BELOW = {"float16": 2**11, "float32": 2**24}
 def write_share(matrix: Matrix, window: Window, lo: int, hi: int, out: Array) -> None:
     """Write the cells of a window that stored rows `lo` to `hi` decide.
 
-    The share that holds the window's first stored row also writes its padding.
+    The share that holds the window's first stored row also writes its padding. An `out` of
+    narrow integers gets the counts alone, which go with `write_weights`.
     """
     view = matrix.view
     if window.padded and lo == stored_rows(window.inside, view.symmetric)[0]:
@@ -33,7 +34,9 @@ def write_share(matrix: Matrix, window: Window, lo: int, hi: int, out: Array) ->
     for rect, stored in zip(rects, matrix.counts(rects, reach), strict=True):
         counts, rows, columns = _oriented(matrix, window, rect, stored)
         top, left = _corner(window, rect)
-        if out.dtype == np.float64 or (
+        if out.itemsize <= 2 and out.dtype.kind != "f":
+            _narrow(view, counts, out[top : top + len(rows), left : left + len(columns)])
+        elif out.dtype == np.float64 or (
             out.dtype == np.float32 and _fits_float32(view, counts, rows, columns)
         ):
             kernels.balance(counts, rows, columns, out, top, left)
@@ -43,6 +46,21 @@ def write_share(matrix: Matrix, window: Window, lo: int, hi: int, out: Array) ->
             if view.weight is None:
                 note_rounding(matrix, values, out.dtype.name)
             convert(view, values, out[top : top + len(rows), left : left + len(columns)])
+
+
+def write_weights(matrix: Matrix, window: Window, out: Floats) -> None:
+    """Write the weights of a window's rows, then of its columns, NaN in the padding."""
+    out[:] = np.nan
+    r0, r1, c0, c1 = window.inside
+    if r0 < r1 and c0 < c1:
+        down, across = _slices(window)
+        out[: window.height][down] = matrix.weights(r0, r1)[:: -1 if window.flip_rows else 1]
+        out[window.height :][across] = matrix.weights(c0, c1)[:: -1 if window.flip_columns else 1]
+    if not kernels.within(out, _TAME_WEIGHT):
+        raise DtypeOverflowError(
+            f"Sample {matrix.view.sample!r} has weights above {_TAME_WEIGHT:g}, whose products "
+            "may overflow. Leave 'counts' out."
+        )
 
 
 def read_layers(matrix: Matrix, window: Window) -> tuple[Array, Floats, Floats]:
@@ -93,6 +111,19 @@ def note_rounding(matrix: Matrix, counts: Floats, dtype: str, steps: Iterable[St
         matrix.notes[rounding_key(matrix.view.key, dtype, steps)] = text
 
 
+def _narrow(view: View, counts: Array, out: Array) -> None:
+    out[...] = counts
+    if counts.dtype.kind == "u":
+        exact = counts.dtype == out.dtype or counts.max() <= np.iinfo(out.dtype).max
+    else:
+        exact = np.array_equal(out, counts)
+    if not exact:
+        raise DtypeOverflowError(
+            f"Sample {view.sample!r} has the count {counts[out != counts][0].item()!r}, which "
+            f"{out.dtype} cannot hold. Ask for wider 'counts', or leave that out."
+        )
+
+
 def _oriented(
     matrix: Matrix, window: Window, rect: Rect, counts: Array
 ) -> tuple[Array, Floats, Floats]:
@@ -125,8 +156,9 @@ def _slices(window: Window) -> tuple[slice, slice]:
 
 def _pad(window: Window, out: Array) -> None:
     down, across = _slices(window)
-    out[: down.start] = out[down.stop :] = np.nan
-    out[down, : across.start] = out[down, across.stop :] = np.nan
+    blank = np.nan if out.dtype.kind == "f" else 0
+    out[: down.start] = out[down.stop :] = blank
+    out[down, : across.start] = out[down, across.stop :] = blank
 
 
 def _fits_float32(view: View, counts: Array, rows: Floats, columns: Floats) -> bool:

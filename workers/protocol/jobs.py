@@ -199,6 +199,19 @@ class Fill(SegmentJob[None]):
 
 
 @dataclass
+class FillWeights(SegmentJob[None]):
+    """Write the weights of each window's rows and columns, one after another from `offset`."""
+
+    views: list[View]  # one for each window
+    windows: Windows
+    offset: int
+
+    @property
+    def subject(self) -> str:
+        return self.views[0].sample
+
+
+@dataclass
 class CheckSamples(FileJob[dict[str, str]]):
     """Why each group cannot be read, for those that cannot."""
 

@@ -21,6 +21,7 @@ from hicserve.app.http.array_replies import ArrayReplies
 from hicserve.app.http.parsing import parse_body, parse_either
 from hicserve.app.http.replies import NPY
 from hicserve.app.http.request_state import RequestState, state_of
+from hicserve.app.planning.counts import as_counts
 from hicserve.app.planning.inputs import add_inputs, look_up_inputs
 from hicserve.app.planning.limits import Limits, check_counts
 from hicserve.app.planning.matrices import plan_batch, plan_matrix
@@ -117,6 +118,8 @@ def routes(
                 work = count * sum(map(len, found.values()))
                 plan = await off_loop(work, partial(add_inputs, plan, body, sources, found, limits))
             await check_remote_weights(plan)
+            if body.counts:
+                plan = as_counts(plan, body.counts, limits)
             if body.dry_run:
                 return Response(to_json(plan.manifest(pool.notes)), media_type="application/json")
             return await arrays.deliver(state, plan)

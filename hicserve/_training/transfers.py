@@ -1,0 +1,126 @@
+"""The ways in which a loader's batches reach their device."""
+
+import contextlib
+from collections.abc import Callable
+from typing import Any, Literal, TypeAlias, get_args
+
+from hicserve._client.segments import segment_at
+from hicserve._client.tensors import load_torch
+from hicserve._messages import quote
+from hicserve._training import cuda
+from hicserve._training.batch import Batch
+from hicserve._training.examples import Examples
+from hicserve._training.one_hot import expand
+from hicserve._wire.inputs import DNA
+from hicserve._wire.requests import WEIGHTS, CountDtype
+from hicserve.errors import DtypeOverflowError, InvalidRequestError
+
+Transfer: TypeAlias = Literal["plain", "direct", "counts"]
+Fetched: TypeAlias = tuple[Batch, list[str]]
+
+_COUNT_DTYPES = get_args(CountDtype)
+# Balancing takes eight more bytes for each of so many cells.
+_CELLS_AT_ONCE = 1 << 22
+_NOT_NARROW = (
+    "Some counts are no whole numbers up to 32,767, or some weights are above 1e15, so the rest "
+    "of this pass is balanced by the server. The values are the same. transfer='direct' does so "
+    "from the start."
+)
+
+
+def check_transfer(transfer: Transfer, device: Any, options: dict[str, Any]) -> None:
+    if transfer not in get_args(Transfer):
+        raise InvalidRequestError(
+            f"transfer is 'plain', 'direct' or 'counts', not {quote(transfer)}."
+        )
+    if transfer != "plain" and (device is None or device.type not in ("cuda", "cpu")):
+        raise InvalidRequestError(f"transfer={transfer!r} needs device='cuda', or 'cpu' to try it.")
+    if transfer == "counts" and options.get("transform"):
+        raise InvalidRequestError(
+            "transfer='counts' takes no transform, whose result is no longer counts. Use "
+            "transfer='direct', or transform on the device with map=."
+        )
+    # torch rounds float64 to float16 by way of float32, which now and then gives another value.
+    if transfer == "counts" and options.get("dtype") == "float16":
+        raise InvalidRequestError(
+            "transfer='counts' cannot round to float16 as the server does. Use transfer='direct', "
+            "which sends two bytes a cell too."
+        )
+
+
+class Mover:
+    """Brings the batches of one pass to their device, if they have one."""
+
+    def __init__(self, examples: Examples, transfer: Transfer, device: Any, pin: bool) -> None:
+        self._examples = examples
+        self._device = cuda.with_index(device)
+        self._ahead = transfer != "plain"
+        self._on_cuda = device is not None and device.type == "cuda"
+        self._pin = pin
+        # What counts may still be asked for as. None stands for finished values.
+        self._count_dtypes = (*_COUNT_DTYPES, None) if transfer == "counts" else (None,)
+
+    def fetch(self, ask: Callable[..., Fetched]) -> Fetched:
+        """A batch of tensors, taken as far as a fetching thread can."""
+        batch, warnings = self._ask(ask)
+        if not self._ahead:
+            return batch.pin_memory() if self._pin else batch._with_tensors(), warnings
+        # `batch` keeps its segment from being reused or unmapped until the stream is done.
+        with cuda.side_stream(self._device) if self._on_cuda else contextlib.nullcontext():
+            segment, source = segment_at(batch.matrices), batch
+            if segment is not None and self._on_cuda:
+                cuda.pin(segment, self._device)
+            elif self._pin:
+                source = batch.pin_memory()
+            moved = self._expanded(source.to(self._device, non_blocking=True))
+            if WEIGHTS in moved.inputs and WEIGHTS not in self._examples.inputs:
+                dtype = getattr(load_torch(), self._examples.options.get("dtype", "float32"))
+                moved.matrices = balance(moved.matrices, moved.inputs.pop(WEIGHTS), dtype)
+        return moved, warnings
+
+    def hand_over(self, batch: Batch) -> Batch:
+        """A fetched batch, ready for the calling thread's stream."""
+        if self._device is not None and not self._ahead:
+            return self._expanded(batch.to(self._device, non_blocking=self._pin))
+        if self._on_cuda:
+            # Or the side stream would reuse a dropped batch that the model has yet to read.
+            stream = load_torch().cuda.current_stream(self._device)
+            for tensor in batch:
+                tensor.record_stream(stream)
+        return batch
+
+    def _ask(self, ask: Callable[..., Fetched]) -> Fetched:
+        """Counts come in the narrowest dtype that has held all of this pass so far."""
+        dtypes, refused = self._count_dtypes, False
+        while True:
+            try:
+                batch, warnings = ask(dna_as_codes=self._device is not None, counts=dtypes[0])
+                break
+            except DtypeOverflowError:
+                if dtypes[0] is None:
+                    raise
+                dtypes, refused = dtypes[1:], True
+        self._count_dtypes = min(self._count_dtypes, dtypes, key=len)
+        return batch, warnings + [_NOT_NARROW] * (refused and dtypes[0] is None)
+
+    def _expanded(self, batch: Batch) -> Batch:
+        for name, wanted in self._examples.inputs.items():
+            if isinstance(wanted, DNA) and wanted.one_hot:
+                batch.inputs[name] = expand(batch.inputs[name], wanted)
+        return batch
+
+
+def balance(counts: Any, weights: Any, dtype: Any) -> Any:
+    """``count * (w_i * w_j)``, in float64 and in cooler's order, as the workers compute it."""
+    if not dtype.is_floating_point:  # the server gives integers only for raw, unpadded counts
+        return counts.to(dtype)
+    height, width = counts.shape[-2:]
+    values = counts.new_empty(counts.shape, dtype=dtype)
+    each = counts.view(-1, height, width), weights.view(-1, height + width)
+    parts = (
+        tensor.split(max(1, _CELLS_AT_ONCE // (height * width)))
+        for tensor in (*each, values.view(-1, height, width))
+    )
+    for some, sides, out in zip(*parts, strict=True):
+        out.copy_((sides[:, :height, None] * sides[:, None, height:]).mul_(some))
+    return values
