@@ -14,6 +14,7 @@ SECTIONS = [
     "bands",
     "examples",
     "scaling",
+    "device",
     "startup",
     "remote",
     "juicer",
