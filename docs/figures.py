@@ -1,6 +1,7 @@
 """Draw the manual's pictures from the demo data. The screenshot needs Chromium."""
 
 import io
+import re
 import shutil
 import subprocess
 import sys
@@ -65,3 +66,7 @@ with tempfile.TemporaryDirectory() as folder:
     example = IMAGES.parents[1] / "examples" / "enhance.py"
     flags = ["--picture", IMAGES / "enhance.png", "--out", Path(folder, "enhanced.cool")]
     subprocess.run([sys.executable, example, *flags], check=True)
+
+    blocks = re.findall(r"```python\n(.*?)```", IMAGES.with_name("tutorial.md").read_text(), re.S)
+    subprocess.run([sys.executable, "-c", "\n".join(blocks)], cwd=folder, check=True)
+    shutil.copy(Path(folder, "predicted.png"), IMAGES / "tutorial.png")

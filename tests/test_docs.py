@@ -1,7 +1,9 @@
 """The manual's examples run, and its tables are complete."""
 
+import os
 import re
 
+import cooler
 import pytest
 
 from hicserve import errors, transforms
@@ -16,9 +18,31 @@ EXAMPLES = {
 }
 
 
-@pytest.mark.parametrize("page", sorted(EXAMPLES))
+def printed_by(code, folder):
+    environment = os.environ | {"TMPDIR": str(folder), "OMP_NUM_THREADS": "1"}
+    return script(code + "\nprint('ran')", cwd=folder, env=environment)
+
+
+@pytest.mark.parametrize("page", sorted(set(EXAMPLES) - {"tutorial.md"}))
 def test_a_pages_python_runs_from_top_to_bottom(demo, tmp_path, page):
-    assert script(EXAMPLES[page] + "\nprint('ran')", cwd=tmp_path).endswith("ran\n")
+    assert printed_by(EXAMPLES[page], tmp_path).endswith("ran\n")
+
+
+def test_the_tutorials_model_learns(demo, tmp_path):
+    printed = printed_by(EXAMPLES["tutorial.md"], tmp_path)
+    assert float(re.search(r"Pearson on chr3: (\S+)", printed)[1]) > 0.5
+    assert cooler.Cooler(str(tmp_path / "predicted.cool")).binsize == 8000
+
+
+def test_the_tutorial_runs_on_the_files_that_it_downloads(shared, tmp_path):
+    text = PAGES["tutorial.md"].read_text()
+    (tmp_path / "data").mkdir()
+    for name in re.findall(r"curl .*/(.*)", text):
+        (tmp_path / "data" / name).symlink_to(next(shared.glob(f"*/{name}")))
+    _, *later = re.findall(r"```python\n(.*?)```", text, re.DOTALL)
+    first = re.search(r"```py\n(.*?)```", text, re.DOTALL)[1]
+    code = "\n".join([first, *later]).replace("range(4)", "range(1)")
+    assert re.search(r"Pearson on chrXVI: -?0\.\d\d", printed_by(code, tmp_path))
 
 
 def test_every_flag_error_and_step_is_documented():
@@ -36,7 +60,7 @@ def test_links_lead_somewhere():
             assert path.exists(), (page.name, target)
             if anchor:
                 headings = re.findall(r"^#+ (.*)", path.read_text(), re.MULTILINE)
-                assert anchor in [h.lower().replace(" ", "-") for h in headings], (
+                assert anchor in [h.lower().replace(" ", "-").replace(".", "") for h in headings], (
                     page.name,
                     anchor,
                 )

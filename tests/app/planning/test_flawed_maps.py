@@ -240,7 +240,7 @@ def test_pairs_on_both_sides_of_the_diagonal_are_warned_of(client):
 def test_the_manuals_pileup_equals_that_of_cooltools(client, folder):
     assert (
         "min_diag=None), axis=0)` | `client.pileup(sample, features, flank, by_strand=False)"
-        in ((ROOT / "docs" / "from-cooler.md").read_text())
+        in ((ROOT / "docs" / "comparison.md").read_text())
     )
     names = ["chrom", "start", "end", "name", "score", "strand"]
     table = pd.read_csv(CASES / "sites.bed", sep="\t", names=names)
