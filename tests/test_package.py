@@ -14,9 +14,9 @@ from tests.servers import ROOT, Served, run, script
 def test_the_public_names_are_those_we_mean_to_keep():
     assert sorted(hicserve.__all__) == [
         *("BandTiles", "Batch", "Client", "ContactDataset", "Contacts", "DNA", "HicserveError"),
-        *("HicserveWarning", "Loader", "RandomWindows", "Region", "RegionPair", "SampleInfo"),
-        *("Stitcher", "TiledWindows", "Tracks", "__version__", "errors", "launch", "metrics"),
-        *("plot", "read_regions", "recipes", "transforms"),
+        *("HicserveWarning", "Loader", "Merged", "RandomWindows", "Region", "RegionPair"),
+        *("SampleInfo", "Stitcher", "TiledWindows", "Tracks", "__version__", "errors", "launch"),
+        *("metrics", "plot", "read_regions", "recipes", "transforms"),
     ]
     assert sorted(transforms.__all__) == [
         *("Band", "Clip", "ClipToDiagonal", "Coarsegrain", "Crop", "FillDiagonals"),
@@ -30,9 +30,9 @@ def test_the_public_names_are_those_we_mean_to_keep():
         *("pearson", "scc", "spearman", "squared_error"),
     ]
     assert [name for name in dir(hicserve.Client) if not name.startswith("_")] == [
-        *("close", "fetch", "fetch_batch", "fetch_items", "fetch_sequence", "fetch_track"),
-        *("genomes", "info", "masked_regions", "pileup", "samples", "table", "to_dask", "token"),
-        *("tracks", "url"),
+        *("close", "expected", "fetch", "fetch_batch", "fetch_items", "fetch_sequence"),
+        *("fetch_track", "genomes", "info", "masked_regions", "pileup", "samples", "table"),
+        *("to_dask", "token", "tracks", "url"),
     ]
 
 

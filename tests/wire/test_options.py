@@ -4,4 +4,5 @@ from hicserve._wire.options import OptionArguments, Options
 
 
 def test_typed_keyword_arguments_match_the_options():
-    assert set(OptionArguments.__annotations__) == set(Options.model_fields)
+    # In Python, a sample that is merged carries its own definition.
+    assert set(OptionArguments.__annotations__) == set(Options.model_fields) - {"merged"}

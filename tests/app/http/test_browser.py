@@ -338,6 +338,11 @@ def assert_shown(shown, value):
     assert shown == pytest.approx(float(value), rel=6e-4, abs=1e-7, nan_ok=True)
 
 
+# Balancing a narrow band converges too slowly, in cooler too.
+unconverged = pytest.mark.filterwarnings("ignore:.*did not converge:hicserve.HicserveWarning")
+
+
+@unconverged
 @pytest.mark.parametrize(
     ("recipe", "sample", "resolution", "shape", "margin"),
     [
@@ -392,6 +397,7 @@ def test_corigamis_tracks_lie_beneath_its_resized_target(viewer):
             assert_shown(signal, given[name][start - first : end - first].double().mean())
 
 
+@unconverged
 def test_epiphanys_stripes_stand_on_their_place_among_its_tracks(viewer):
     viewer.open(sample="fine", region="chr3:0-3M", recipe="epiphany")
     assert viewer.facts()[:3] == ["10 kb bins", "summed from 2 kb", "weights computed"]

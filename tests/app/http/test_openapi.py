@@ -23,7 +23,8 @@ def test_the_examples_in_the_spec_work(client):
 
 @pytest.mark.timeout(240)
 def test_schemathesis_finds_no_5xx_and_no_mismatch(client, tmp_path):
-    (tmp_path / "spec.json").write_bytes(request(client, "/openapi.json").body)
+    spec = request(client, "/openapi.json")
+    (tmp_path / "spec.json").write_bytes(spec.body)
     checks = "not_a_server_error,status_code_conformance"
     checks += ",content_type_conformance,response_schema_conformance"
     done = run(
@@ -50,4 +51,4 @@ def test_schemathesis_finds_no_5xx_and_no_mismatch(client, tmp_path):
         cwd=tmp_path,
         timeout=220,
     )
-    assert "Tested: 17" in done.stdout
+    assert f"Tested: {sum(map(len, spec.json['paths'].values()))}\n" in done.stdout

@@ -11,11 +11,13 @@ from hypothesis import strategies as st
 
 from hicserve import errors
 from hicserve import transforms as T
-from hicserve.transforms._chain import FIXED_BYTES, outcome
+from hicserve.transforms._chain import FIXED_BYTES, kept_diagonals, outcome
 from hicserve.transforms._shapes import WindowShape
-from hicserve.workers.protocol.views import Patch
+from hicserve.workers.matrix.interface import Matrix
+from hicserve.workers.protocol.views import Patch, View
+from hicserve.workers.protocol.windows import Window
 from hicserve.workers.steps import resampling
-from hicserve.workers.steps.chain import WindowData, apply
+from hicserve.workers.steps.chain import WindowData, apply, run_steps
 from tests.servers import workers
 
 pytestmark = pytest.mark.filterwarnings("ignore::RuntimeWarning")
@@ -68,12 +70,36 @@ def peak_of(steps, shape, holes="none"):
         tracemalloc.stop()
 
 
+class EvenMatrix(Matrix):
+    rows = None
+
+    def counts(self, rects, reach):
+        return [np.full((r1 - r0, c1 - c0), 2.0) for r0, r1, c0, c1 in rects]
+
+    def weights(self, lo, hi):
+        return np.ones(hi - lo)
+
+
+def peak_in_strips(steps, side):
+    """A narrow band is read a strip at a time, so its reading is measured too."""
+    stepped = tuple((step, INPUTS.get(step.step)) for step in steps)
+    view = View("x", None, "/", side, True, "count", None, False, steps=stepped)
+    square = Window(0, 0, side, side, 0, 0, side, side, 0, 0, 0, 0)
+    tracemalloc.start()
+    try:
+        values = run_steps(EvenMatrix(view, {}), view, square)
+        return tracemalloc.get_traced_memory()[1], values
+    finally:
+        tracemalloc.stop()
+
+
 def check_declaration(steps, shape, holes):
     try:
         declared = outcome(steps, shape, shape == SQUARE)
     except errors.TransformError:
         return False
-    peak, values = peak_of(steps, shape, holes)
+    in_strips = kept_diagonals(steps, shape[0]) is not None
+    peak, values = peak_in_strips(steps, shape[0]) if in_strips else peak_of(steps, shape, holes)
     assert values.shape == declared.shape
     assert peak <= declared.nbytes, (steps, shape, holes)
     return True

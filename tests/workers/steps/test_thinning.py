@@ -138,7 +138,7 @@ def test_an_unknown_total_is_refused(own):
 @pytest.mark.parametrize(
     ("fields", "words"),
     [
-        ({}, "required"),
+        ({}, "fraction is missing"),
         ({"fraction": None}, "either fraction or total"),
         ({"fraction": 0.5, "total": 5}, "either fraction or total"),
         ({"fraction": (0.5, 0.1)}, "low <= high"),
