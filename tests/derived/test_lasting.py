@@ -68,7 +68,7 @@ def test_a_later_server_computes_only_what_is_damaged_or_stale(sample, tmp_path)
             "expected",
             "tiles",
         }
-        damaged = sorted(before)[::3]
+        damaged = sorted(before)[::2]
         for name in damaged:
             with open(name, "r+b") as file:
                 file.seek(70)
@@ -76,8 +76,9 @@ def test_a_later_server_computes_only_what_is_damaged_or_stale(sample, tmp_path)
         with hicserve.launch(path, workers=1, cache_dir=store) as second:
             check(second, sample[1])
             again = {name for name, inode in entries(store).items() if before[name] != inode}
-            assert again >= set(damaged)
-            assert all("/tiles/" in name for name in again - set(damaged))  # of the same block
+            tiles = {name for name in before if "/tiles/" in name}
+            assert again - tiles == set(damaged) - tiles != set()
+            assert again & tiles
             assert metrics(second)["cache_bytes"] == metrics(first)["cache_bytes"] == 0
 
             bins, pixels = uneven_tables(0, SIZES)

@@ -33,8 +33,7 @@ def test_it_shows_progress_and_outlasts_timeouts_and_workers_while_others_are_se
     reference, held, go = write_dense(tmp_path / "far.cool"), threading.Event(), threading.Event()
 
     def hold_back(_, reply):
-        first = int(reply.headers["Content-Range"].split()[1].partition("-")[0])
-        if armed and first > 0.6 * (tmp_path / "far.cool").stat().st_size:
+        if armed and len(reply.body) > 1:  # one byte only asks for the version
             held.set()
             go.wait(60)
 
@@ -46,23 +45,24 @@ def test_it_shows_progress_and_outlasts_timeouts_and_workers_while_others_are_se
     ):
         launched.fetch("far", "chr1:0-100", balance=False)
         launched.fetch("a", "chrM")
-        armed, impatient = (
-            True,
-            hicserve.Client(launched.url, launched.token, timeout=2, retry_for=0),
+        impatient = hicserve.Client(launched.url, launched.token, timeout=4, retry_for=0)
+        armed = True
+        pending, hasty = (
+            threads.submit(client.fetch, "far", "chr1", derive=True, dtype="float64")
+            for client in (launched, impatient)
         )
-        pending = threads.submit(impatient.fetch, "far", "chr1", derive=True, dtype="float64")
         try:
-            assert held.wait(60)
+            assert held.wait(30)
             since = time.monotonic()
             asked = {"sample": "far", "region": "chr1:0-100", "derive": "true"}
             reply = request(launched, "/v1/matrix", headers={"hicserve-progress": "1"}, **asked)
             assert (reply.status, reply.json["code"]) == (503, "preparing")
             assert launched.fetch("a", "chr1:0-100").shape == (10, 10)
+            eventually(lambda: time.monotonic() > since + 4.5)
+            assert not hasty.done()
             for worker in workers(launched):
                 worker.kill()
             eventually(lambda: metrics(launched)["worker_restarts_total"] == 3)
-            eventually(lambda: time.monotonic() > since + 3)
-            assert not pending.done()
         finally:
             go.set()
         weights, _ = cooler.balance_cooler(reference)

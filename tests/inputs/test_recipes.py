@@ -119,7 +119,7 @@ def test_akita_runs_on_a_1_kb_file_without_weights(serve, tmp_path):
     assert shapes == {"target": (99_681,), "dna": (4, 2**20)}
 
     fine = cooler.Cooler(str(tmp_path / "fine.cool")).matrix(balance=False)[:]
-    counts = shared_by_area(fine, sizes, 1000, 2048)
+    counts = shared_by_area(fine, sizes, 1000, 2048).astype(np.float32).astype(float)
     rows, columns = np.nonzero(np.triu(counts))
     pixels = pd.DataFrame({"bin1_id": rows, "bin2_id": columns, "count": counts[rows, columns]})
     copy, bins = str(tmp_path / ".copy.cool"), cooler.binnify(pd.Series(sizes), 2048)
@@ -127,4 +127,4 @@ def test_akita_runs_on_a_1_kb_file_without_weights(serve, tmp_path):
     weights, _ = cooler.balance_cooler(cooler.Cooler(copy))
     window = np.s_[50:562, 50:562]
     wanted = references.akita((counts * np.outer(weights, weights))[window], counts[window])
-    assert np.mean(np.abs(batch.matrices[0, 0] - wanted) < 1e-3) > 0.999
+    np.testing.assert_allclose(batch.matrices[0, 0], wanted, atol=1e-5)
