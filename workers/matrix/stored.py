@@ -24,8 +24,7 @@ class StoredMatrix(Matrix):
 
     def rows(self, area: Rect) -> Iterator[Rows]:
         view = self.view
-        with self._files.reading_level(view.sample, view.file, view.group) as level:
-            yield from level.rows(view.field, area)
+        return self._files.rows(view.sample, view.file, view.group, view.field, area)
 
     def weights(self, lo: int, hi: int) -> Floats:
         view = self.view

@@ -12,9 +12,12 @@ from hicserve.errors import FileChangedError, HicserveError, UnavailableError, U
 from hicserve.workers import held
 from hicserve.workers.protocol.files import FileVersion, host_of, is_remote
 from hicserve.workers.protocol.jobs import Postponed
+from hicserve.workers.protocol.windows import Rect
+from hicserve.workers.readers.cooler.detached import DetachedLevels
+from hicserve.workers.readers.cooler.pixels import CoolerPixels
 from hicserve.workers.readers.failures import NO_DESCRIPTORS, error_number, may_pass
 from hicserve.workers.readers.formats import open_file
-from hicserve.workers.readers.interface import ContactFile, Pixels, ReaderSettings
+from hicserve.workers.readers.interface import ContactFile, Pixels, ReaderSettings, Rows
 
 Opened = TypeVar("Opened")
 
@@ -29,6 +32,8 @@ class OpenFiles:
         # Keyed by identity: HDF5 would answer a second open of one file from the first's cache.
         self._files: Lru[str, tuple[FileVersion, Any]] = Lru(descriptor_share(64), self._close)
         self._levels: Lru[tuple[str, str], Pixels] = Lru(_OPEN_LEVELS)
+        self._detached = DetachedLevels()
+        self._crowded = False  # whether more has been read than can stay open
         self._in_use: dict[FileVersion, str] = {}
         self._read: set[FileVersion] = set()
         self._turns: dict[str, bool] = {}
@@ -78,11 +83,8 @@ class OpenFiles:
     def using(
         self, kind: str, name: str, version: FileVersion, open_it: Callable[[], Opened]
     ) -> Iterator[Opened]:
-        """An open file. What its libraries raise becomes a typed error."""
-        self.take_turn(version.location)
-        self.use(name, version)
-        self._read.add(version)
-        try:
+        """An open file."""
+        with self._typed_errors(kind, name, version):
             entry = self._files.get(version.identity)
             if entry is not None and not _serves(entry[0], version):
                 self._files.drop(entry[0].identity)
@@ -94,6 +96,27 @@ class OpenFiles:
                         self._files.drop(other.identity)
                 entry = self._files.put(version.identity, (version, open_it()))
             yield entry[1]
+
+    def rows(
+        self, sample: str, version: FileVersion, group: str, field: str, area: Rect
+    ) -> Iterator[Rows]:
+        if (detached := self._detached.get(version, group, field)) is not None:
+            with self._typed_errors("Sample", sample, version):
+                yield from detached.rows(area)
+            return
+        with self.reading_level(sample, version, group) as level:
+            yield from level.rows(field, area)
+            if self._crowded and isinstance(level, CoolerPixels):
+                self._detached.add(version, group, field, level)
+
+    @contextlib.contextmanager
+    def _typed_errors(self, kind: str, name: str, version: FileVersion) -> Iterator[None]:
+        """For reading a file: what its libraries raise becomes a typed error."""
+        self.take_turn(version.location)
+        self.use(name, version)
+        self._read.add(version)
+        try:
+            yield
         except MemoryError:
             raise
         except Exception as error:
@@ -115,6 +138,7 @@ class OpenFiles:
         """As `reading`, for one resolution in the file."""
         with self.reading(sample, version) as file:
             name = (version.key, group)
+            self._crowded |= self._files.is_full or self._levels.is_full
             yield self._levels.get(name) or self._levels.put(name, file.pixels(group))
 
     def _close(self, entry: tuple[FileVersion, Any]) -> None:

@@ -113,6 +113,28 @@ def test_many_files_are_opened_lazily_with_bounded_handles(source, tmp_path):
         assert 0 < open_maps() <= 64
 
 
+def test_more_files_than_stay_open_are_not_opened_again_but_are_watched(tmp_path):
+    bins, pixels = coolers.random_tables(0, {"chr1": 1000})
+    for name, factor in (("000", 1), (".other", 2)):
+        counts = pixels.assign(count=factor * pixels["count"])
+        cooler.create_cooler(str(tmp_path / f"{name}.cool"), bins, counts)
+    wanted = cooler.Cooler(str(tmp_path / "000.cool")).matrix(balance=False)[:]
+    names = [f"{k:03}" for k in range(100)]
+    for name in names[1:]:
+        shutil.copy(tmp_path / "000.cool", tmp_path / f"{name}.cool")
+    with hicserve.launch(tmp_path, workers=1, cache_size=0) as client:
+        (worker,) = workers(client)
+        for _ in range(2):
+            client.fetch_batch(names, ["chr1"], balance=False)
+        held = {file.path for file in worker.open_files()}
+        closed = [name for name in names if f"{tmp_path / name}.cool" not in held]
+        found = client.fetch_batch(closed, ["chr1"], balance=False)
+        np.testing.assert_array_equal(found[:, 0], [wanted] * 36)
+        assert {file.path for file in worker.open_files()} == held
+        shutil.copy(tmp_path / ".other.cool", tmp_path / f"{closed[0]}.cool")
+        np.testing.assert_array_equal(client.fetch(closed[0], "chr1", balance=False), 2 * wanted)
+
+
 def test_ten_thousand_cells(source, tmp_path):
     with h5py.File(source) as cell, h5py.File(tmp_path / "x.scool", "w") as file:
         for table in ("bins", "chroms", "indexes", "pixels"):

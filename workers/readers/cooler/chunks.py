@@ -1,8 +1,11 @@
 """The raw chunks of one HDF5 dataset, inflated with libdeflate."""
 
+import copy
 import itertools
 import os
-from typing import Any
+from collections.abc import Callable
+from functools import partial
+from typing import Any, Self, TypeAlias
 
 import deflate
 import h5py
@@ -14,6 +17,9 @@ from hicserve.errors import UnreadableFileError
 _SHUFFLE, _DEFLATE = h5py.h5z.FILTER_SHUFFLE, h5py.h5z.FILTER_DEFLATE
 # Before HDF5 1.10.10 and 1.12.3, listing n chunks takes n * n steps.
 _MOST_LISTED_SLOWLY = 4000
+
+# From a length and an offset to the file's bytes.
+ReadAt: TypeAlias = Callable[[int, int], bytes]
 
 
 def known_filters(dataset: Any) -> list[int] | None:
@@ -40,20 +46,23 @@ class Chunks:
         self, dataset: Any, dtype: np.dtype[Any], size: int, filters: list[int], local: bool
     ) -> None:
         self._dataset = dataset
+        self._name: str = dataset.name
+        self._length = len(dataset)
         self._dtype = dtype
         self._size = size
         self._filters = filters
-        self._count = -(-len(dataset) // size) if size else 0
-        self._lookups_left = 16 + self._count // 8 if local and hasattr(os, "pread") else -1
+        self.count = -(-self._length // size) if size else 0
+        self._may_tabulate = local and hasattr(os, "pread")
+        self._lookups_left = 16 + self.count // 8 if self._may_tabulate else -1
         self._table: Array | None = None
-        self._descriptor = -1
+        self._read_at: ReadAt
         self._gaps_checked = False
 
     def inflate(self, number: int) -> Array:
         """A chunk's values, or its byte planes if it is shuffled."""
         offset, length, skipped = (0, 0, 0) if self._table is None else self._table[number].tolist()
         if length:
-            data = os.pread(self._descriptor, length, offset)
+            data = self._read_at(length, offset)
         elif (found := self._look_up(number)) is None:
             return np.full(self._size, self._dataset.fillvalue, self._dtype)
         else:
@@ -62,7 +71,7 @@ class Chunks:
         if skipped:
             applied = [code for bit, code in enumerate(applied) if not skipped >> bit & 1]
         nbytes = self._size * self._dtype.itemsize
-        if applied and len(data) == nbytes and (number + 1) * self._size > len(self._dataset):
+        if applied and len(data) == nbytes and (number + 1) * self._size > self._length:
             # A dataset may keep its last, partial chunk unfiltered. Only HDF5 knows if it does.
             values, tail = np.zeros(self._size, self._dtype), self._dataset[number * self._size :]
             values[: len(tail)] = tail
@@ -74,10 +83,27 @@ class Chunks:
         except deflate.DeflateError:
             plain = bytearray()
         if len(plain) != nbytes or skipped >> len(self._filters):
-            raise UnreadableFileError(f"chunk {number} of {self._dataset.name} is damaged")
+            raise UnreadableFileError(f"chunk {number} of {self._name} is damaged")
         if _SHUFFLE in applied:
             return np.ndarray((self._dtype.itemsize, self._size), np.uint8, plain)
         return np.frombuffer(plain, self._dtype)
+
+    def detached(self, read_at: ReadAt) -> Self | None:
+        """A copy that needs no HDF5, if it can be had."""
+        if (
+            self._may_tabulate
+            and self._table is None
+            and self.count
+            and (found := self._look_up(0))
+        ):
+            self._tabulate(0, found[1])
+        if self._table is None or not self._table[:, 1].all():
+            return None
+        if self._filters and self._table[-1, 1] == self._size * self._dtype.itemsize:
+            return None  # it may be unfiltered
+        alone = copy.copy(self)
+        alone._dataset, alone._read_at = None, read_at
+        return alone
 
     def check_gaps(self) -> None:
         """A chunk that was never written holds the fill value; one that is lost must not."""
@@ -93,7 +119,7 @@ class Chunks:
         except (RuntimeError, OSError, ValueError):
             if handle.get_chunk_info_by_coord(start).byte_offset is not None:
                 raise
-            if not self._gaps_checked and handle.get_num_chunks() >= self._count:
+            if not self._gaps_checked and handle.get_num_chunks() >= self.count:
                 raise self._damaged_index() from None
             self.check_gaps()
             return None
@@ -108,22 +134,26 @@ class Chunks:
         chunks: list[Any] = []
         if hasattr(handle, "chunk_iter"):
             handle.chunk_iter(chunks.append)
-        elif self._count <= _MOST_LISTED_SLOWLY:
+        elif self.count <= _MOST_LISTED_SLOWLY:
             chunks += map(handle.get_chunk_info, range(handle.get_num_chunks()))
-        starts = [-1, *(chunk.chunk_offset[0] for chunk in chunks), len(self._dataset)]
+        starts = [-1, *(chunk.chunk_offset[0] for chunk in chunks), self._length]
         if chunks and any(a >= b for a, b in itertools.pairwise(starts)):
             raise self._damaged_index()
         return chunks
 
     def _damaged_index(self) -> UnreadableFileError:
-        return UnreadableFileError(f"the chunk index of {self._dataset.name} is damaged")
+        return UnreadableFileError(f"the chunk index of {self._name} is damaged")
 
     def _tabulate(self, number: int, data: bytes) -> None:
-        table = np.zeros((self._count, 3), np.uint64)
+        table = np.zeros((self.count, 3), np.uint64)
         for start, skipped, offset, length in self._list_chunks():
             table[start[0] // self._size] = offset, length, skipped
         # The dataset may be behind an external link, so the descriptor is that of its own file.
         descriptor = h5py.h5i.get_file_id(self._dataset.id).get_vfd_handle()
         # Versions of HDF5 differ on whether an offset counts a user block, so one is tried.
         if os.pread(descriptor, len(data), int(table[number, 0])) == data:
-            self._table, self._descriptor = table, descriptor
+            self._table, self._read_at = table, partial(_read_at, descriptor)
+
+
+def _read_at(descriptor: int, length: int, offset: int) -> bytes:
+    return os.pread(descriptor, length, offset)

@@ -1,14 +1,15 @@
 """Slices of one-dimensional HDF5 datasets: raw chunks where we can, h5py where we cannot."""
 
+import copy
 import itertools
-from typing import Any
+from typing import Any, Self
 
 import h5py
 import numpy as np
 
 from hicserve._arrays import Array
 from hicserve.errors import UnreadableFileError
-from hicserve.workers.readers.cooler.chunks import Chunks, known_filters
+from hicserve.workers.readers.cooler.chunks import Chunks, ReadAt, known_filters
 from hicserve.workers.readers.cooler.filters import load_filters
 from hicserve.workers.readers.cooler.remote import RemoteStream
 from hicserve.workers.readers.cooler.shuffle import UNSHUFFLE, unshuffle
@@ -28,6 +29,7 @@ class Column:
         load_filters(dataset.id)
         self.length: int = dataset.shape[0]
         self._dataset = dataset
+        self._name: str = dataset.name
         self._dtype = np.dtype(dataset.dtype.str)
         if self._dtype.kind not in "iufb":
             raise UnreadableFileError(f"{dataset.name} does not hold numbers")
@@ -43,6 +45,18 @@ class Column:
     def dataset(self) -> Any:
         return self._dataset
 
+    @property
+    def n_chunks(self) -> int:
+        return self._chunks.count
+
+    def detached(self, read_at: ReadAt) -> Self | None:
+        """A copy that needs no HDF5, if it can be had."""
+        if not self._fast or (chunks := self._chunks.detached(read_at)) is None:
+            return None
+        alone = copy.copy(self)
+        alone._dataset, alone._chunks = None, chunks
+        return alone
+
     def read(self, lo: int, hi: int) -> Array:
         """Elements `lo` to `hi`, in a new array in native byte order."""
         out = self._read(lo, hi, self._dtype)
@@ -56,12 +70,12 @@ class Column:
         else:
             ids = self.read(lo, hi).astype(np.int64).view(np.uint64)
         if lo < hi and ids.max() >= min(bound, 2**31):
-            raise UnreadableFileError(f"{self._dataset.name} names a bin that is not in its table")
+            raise UnreadableFileError(f"{self._name} names a bin that is not in its table")
         return ids.view(np.int32) if ids.itemsize == 4 else ids.astype(np.int32)
 
     def _read(self, lo: int, hi: int, dtype: np.dtype[Any]) -> Array:
         if not 0 <= lo <= hi <= self.length:
-            raise UnreadableFileError(f"{self._dataset.name} is shorter than its table")
+            raise UnreadableFileError(f"{self._name} is shorter than its table")
         out = np.empty(hi - lo, dtype)
         if self._remote:
             self._remote.fetch_slices([(self._dataset, lo, hi)])

@@ -96,8 +96,8 @@ class CoolerFile:
         return load_bins(node, _resolution(node), self._column)
 
     def pixels(self, group: str) -> CoolerPixels:
-        name = self._key + group
-        return CoolerPixels(self._file[group], name, self._column, self._settings, self._remote)
+        node, name, number = self._file[group], self._key + group, self._file.id.fileno
+        return CoolerPixels(node, name, self._column, self._settings, self._remote, number)
 
     def _column(self, dataset: Any) -> Column:
         return Column(dataset, self._settings, self._remote)

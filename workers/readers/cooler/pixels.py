@@ -1,7 +1,9 @@
 """The pixels and weights of one cooler."""
 
+import bisect
+import copy
 from collections.abc import Callable, Iterator
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 
@@ -9,12 +11,15 @@ from hicserve._arrays import Array, Floats, Ints
 from hicserve.errors import UnreadableFileError
 from hicserve.workers.jit import kernel
 from hicserve.workers.protocol.windows import Rect
+from hicserve.workers.readers.cooler.chunks import ReadAt
 from hicserve.workers.readers.cooler.columns import Column
 from hicserve.workers.readers.cooler.remote import RemoteStream
 from hicserve.workers.readers.interface import PAGE, ReaderSettings, Rows
 
 # Pixels read at once: few enough for the CPU's cache, or enough to save range requests.
 _PIECE, _REMOTE_PIECE = 1 << 18, 1 << 23
+# Listing more chunks than this costs more than opening a level again now and then.
+_MOST_LISTED = 10_000
 _BAD_INDEX = "its index of rows (bin1_offset) disagrees with its pixel table"
 
 
@@ -26,20 +31,42 @@ class CoolerPixels:
         column: Callable[[Any], Column],
         settings: ReaderSettings,
         remote: RemoteStream | None,
+        file_number: object,
     ) -> None:
-        self._group = group
+        """`file_number` is HDF5's for the file that was opened."""
+        self._open: Callable[[str], Column] = lambda path: column(group[path])
         self._name = name
-        self._open = column
+        self._file_number = file_number
+        # Whether a column lies behind an external link, in a file whose changes go unseen.
+        self._is_linked = False
         self._settings = settings
         self._remote = remote
         self._columns: dict[str, Column] = {}
         self._n_bins: int = len(group["bins/start"])
         self._n_pixels = self._column("pixels/bin2_id").length
         # Only bin1_id can show that the index is right. Each row is compared with it once.
-        self._verified = np.zeros(self._n_bins, bool)
+        self._verified = _Runs()
         index = self._column("indexes/bin1_offset")
         if index.length == 0 or self._column("pixels/bin1_id").length != self._n_pixels:
             raise UnreadableFileError(_BAD_INDEX)
+
+    @property
+    def n_chunks(self) -> int:
+        return sum(column.n_chunks for column in self._columns.values())
+
+    def detached(self, field: str, read_at: ReadAt) -> Self | None:
+        """A copy that needs no HDF5 for the `rows` of one field, if it can be had."""
+        if self.n_chunks > _MOST_LISTED:
+            return None
+        columns = {}
+        for path in ("indexes/bin1_offset", "pixels/bin1_id", "pixels/bin2_id", f"pixels/{field}"):
+            column = self._column(path)
+            if self._is_linked or (detached := column.detached(read_at)) is None:
+                return None
+            columns[path] = detached
+        alone = copy.copy(self)
+        alone._columns, alone._open = columns, columns.__getitem__
+        return alone
 
     def weights(self, name: str, lo: int, hi: int) -> Floats:
         column = self._column(f"bins/{name}")
@@ -58,7 +85,7 @@ class CoolerPixels:
             end = max(row + 1, int(index.searchsorted(index[row] + piece, side="right")) - 1)
             starts = index[row : end + 1]
             first, last = int(starts[0]), int(starts[-1])
-            unverified = not self._verified[lo + row : lo + end].all()
+            unverified = not self._verified.cover(lo + row, lo + end)
             if self._remote:
                 names = ["bin2_id", field, *["bin1_id"] * unverified]
                 datasets = [self._column(f"pixels/{name}").dataset for name in names]
@@ -79,7 +106,7 @@ class CoolerPixels:
         end = row + len(starts) - 1
         if not _agrees(owners, starts - first, row):
             raise UnreadableFileError(_BAD_INDEX)
-        self._verified[row:end] = True
+        self._verified.add(row, end)
 
     def _starts(self, lo: int, hi: int) -> Ints:
         """``bin1_offset[lo : hi + 1]``. An index that stops early is continued with empty rows."""
@@ -104,8 +131,24 @@ class CoolerPixels:
 
     def _column(self, path: str) -> Column:
         if path not in self._columns:
-            self._columns[path] = self._open(self._group[path])
+            column = self._columns[path] = self._open(path)
+            self._is_linked |= column.dataset.id.fileno != self._file_number
         return self._columns[path]
+
+
+class _Runs:
+    """A set of whole numbers, as the starts and ends of its runs."""
+
+    def __init__(self) -> None:
+        self._edges: list[int] = []
+
+    def cover(self, lo: int, hi: int) -> bool:
+        after = bisect.bisect_right(self._edges, lo)
+        return after % 2 == 1 and self._edges[after] >= hi
+
+    def add(self, lo: int, hi: int) -> None:
+        first, last = bisect.bisect_left(self._edges, lo), bisect.bisect_right(self._edges, hi)
+        self._edges[first:last] = [lo] * (first % 2 == 0) + [hi] * (last % 2 == 0)
 
 
 @kernel("b1(i4[::1], i8[::1], i8)")
