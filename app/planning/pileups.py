@@ -39,10 +39,12 @@ def plan_pileup(request: PileupRequest, source: Source, limits: Limits) -> Plan:
     def skip(count: int, reason: str) -> None:
         warnings.append(f"{count:,} of {total:,} features were skipped, since {reason}.")
 
-    if request.bins is not None or request.dtype.startswith("int") or request.flank < 0:
-        raise InvalidRequestError(
-            "A pile-up takes a float dtype, a flank of 0 or more, and no bins."
-        )
+    if request.bins is not None:
+        raise InvalidRequestError("A pile-up's size follows from its flank. Leave bins out.")
+    if request.dtype.startswith("int"):
+        raise InvalidRequestError(f"A pile-up takes a float dtype, not {request.dtype}.")
+    if request.flank < 0:
+        raise InvalidRequestError(f"A pile-up's flank is 0 or more, not {request.flank}.")
     if bins.resolution is None or not bins.uniform:
         raise InvalidRequestError("A pile-up needs bins of one size. Choose such a sample.")
     reach = min(request.flank // bins.resolution, _FARTHEST)

@@ -143,7 +143,7 @@ def whole_number(name: str, value: Any, least: int, most: int | None = None) -> 
         span = f"{least} or more" if most is None else f"from {least} to {most:,} here"
         raise InvalidRequestError(
             f"{name} is a number of bins, {span}, not {quote(value)}. Divide base pairs by the "
-            "resolution."
+            "resolution, and give less for a short chromosome."
         )
     return number
 

@@ -14,6 +14,7 @@ from hicserve.errors import InvalidRequestError
 Kind: TypeAlias = Literal["mean", "cooltools", "corigami"]
 
 _CORIGAMI_PSEUDOCOUNT = 30  # times the map's mean
+_ROUNDING = 1e-13
 
 
 def insulation(
@@ -81,7 +82,17 @@ def insulation_correlation(
     1.0
     """
     x, y = (insulation(values, window, **options) for values in paired(prediction, target))
-    return pearson(x, y, axes=-1)
+    # cooltools' score is a log, so its rounding does not shrink with it.
+    least = float(options.get("kind") == "cooltools")
+    return pearson(*(_unless_flat(track, least) for track in paired(x, y)), axes=-1)
+
+
+def _unless_flat(tracks: Any, least_size: float) -> Any:
+    """NaN for a track that varies only by rounding, as that of a constant map does."""
+    values = to_numpy(tracks)
+    low, high = (end.reduce(values, axis=-1, keepdims=True) for end in (np.fmin, np.fmax))
+    flat = high - low <= _ROUNDING * np.maximum(np.abs(high), least_size)
+    return library(tracks).where(like(flat, tracks), np.nan, tracks)
 
 
 def _layers(values: Any) -> tuple[Any, Any]:
@@ -91,14 +102,14 @@ def _layers(values: Any) -> tuple[Any, Any]:
 
 
 def _diamond_means(band: Any, window: int, first: int) -> Any:
-    xp, (side, width) = library(band), band.shape[-2:]
-    bins, distances = np.ogrid[:side, first:width]
-    # On diagonal d, bin i takes the pixels from d - window + 1 to window - 1 rows above it.
-    starts = np.maximum(bins - np.minimum(distances, window - 1), 0)
-    ends = np.maximum(bins - np.maximum(distances - window + 1, 0) + 1, 0)
-    lo, hi, columns = (like(index, band) for index in (starts, ends, distances))
-    before = (xp.cumsum(padded(layer, -2, 1), axis=-2) for layer in _layers(band))
-    return ratio(*(xp.sum(x[..., hi, columns] - x[..., lo, columns], axis=-1) for x in before))
+    """No running sums, in which one huge pixel would swallow all later ones."""
+    xp, side = library(band), band.shape[-2]
+
+    def total(layer: Any) -> Any:
+        rows = (xp.sum(layer[..., max(up, first) : up + window], axis=-1) for up in range(window))
+        return sum(padded(row, -1, up)[..., :side] for up, row in enumerate(rows))
+
+    return ratio(*map(total, _layers(band)))
 
 
 def _log2_over_median(means: Any) -> Any:
@@ -120,24 +131,20 @@ def _log2_over_median(means: Any) -> Any:
 
 
 def _corigami(matrices: Any, window: int) -> Any:
-    xp, side = library(matrices), matrices.shape[-1]
-    bins = np.arange(side)
-    before, at, after = (like((bins + k).clip(0, side), matrices) for k in (-window, 0, window))
-    corners = [
-        xp.cumsum(xp.cumsum(padded(padded(layer, -1, 1), -2, 1), axis=-1), axis=-2)
-        for layer in _layers(matrices)
-    ]
+    xp, bins, layers = library(matrices), np.arange(matrices.shape[-1]), _layers(matrices)
+    # Row i of these marks the bins before bin i, and those from it on.
+    before, onwards = (
+        like(1.0 * ((bins - bins[:, None]) // window == k), matrices) for k in (-1, 0)
+    )
 
-    def mean(top: Any, bottom: Any, left: Any, right: Any) -> tuple[Any, Any]:
+    def mean(rows: Any, columns: Any) -> tuple[Any, Any]:
         """Or 0, and whether there is one."""
-        total, count = (
-            x[..., bottom, right] - x[..., top, right] - x[..., bottom, left] + x[..., top, left]
-            for x in corners
-        )
+        total, count = (xp.sum((rows @ layer) * columns, axis=-1) for layer in layers)
         return total / xp.clip(count, 1, None), count > 0
 
-    (a, has_a), (b, has_b) = mean(before, at, before, at), mean(at, after, at, after)
-    between, has_between = mean(before, at, at, after)
-    pseudocount = _CORIGAMI_PSEUDOCOUNT * mean(*(like(np.array([k]), a) for k in (0, side) * 2))[0]
+    (a, has_a), (b, has_b) = mean(before, before), mean(onwards, onwards)
+    between, has_between = mean(before, onwards)
+    everything = like(np.ones((1, len(bins))), matrices)
+    pseudocount = _CORIGAMI_PSEUDOCOUNT * mean(everything, everything)[0]
     score = ratio(xp.maximum(a, b) + pseudocount, between + pseudocount)
     return xp.where(has_a & has_b & has_between, score, np.nan)

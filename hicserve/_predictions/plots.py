@@ -172,7 +172,8 @@ def _colours(values: Array, scale: str, vmin: float | None, vmax: float | None) 
     finite = finite if finite.size else np.zeros(1)
     if scale == "auto":
         steep = np.percentile(positive, 99.9) > 20 * np.median(positive)
-        scale = "diverging" if np.mean(finite < 0) > 0.1 else "log" if steep else "linear"
+        negative = np.mean(finite < 0)
+        scale = "diverging" if 0.1 < negative < 1 else "log" if steep else "linear"
     if scale == "diverging":
         reach = abs(vmax or vmin or np.percentile(np.abs(finite), 99)) or 1.0
         low, high = -reach, reach

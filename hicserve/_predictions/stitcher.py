@@ -4,6 +4,7 @@ import io
 import operator
 import os
 import secrets
+import warnings
 from collections.abc import Iterable, Iterator, Mapping
 from pathlib import Path
 from typing import Any, BinaryIO, NamedTuple, Self, TypeAlias
@@ -22,6 +23,7 @@ from hicserve._predictions.parts import read_part, write_part
 from hicserve._predictions.tiles import Tile, Tiles
 from hicserve.errors import (
     ExportError,
+    HicserveWarning,
     InvalidRequestError,
     RegionError,
     ResolutionError,
@@ -101,7 +103,7 @@ class Stitcher:
         tiles = given[:, 0] if given.ndim == 4 and given.shape[1] == 1 else given
         if tiles.ndim != 3 or len(tiles) != len(queries):
             raise ShapeError(
-                f"{len(queries)} regions need values of ({len(queries)}, H, W), not {given.shape}. "
+                f"The regions need values of ({len(queries)}, H, W), not {given.shape}. "
                 "Choose one channel, and turn vectors into matrices with transforms.unfold."
             )
         windows = [(self._side(a, True), self._side(b or a, True)) for a, b in queries]
@@ -112,8 +114,12 @@ class Stitcher:
                     f"regions[{number}], {place}, is {(rows.bins, columns.bins)} bins of "
                     f"{self._resolution:,} bp, but its values are {tiles.shape[1:]}. After a crop, "
                     "give batch.extents; after pooling, give the Stitcher the pixels' resolution; "
-                    "turn a band into a matrix with transforms.unfold."
+                    "resize values back to the bins with transforms.apply; turn a band into a "
+                    "matrix with transforms.unfold."
                 )
+            for side in (side for side in (rows, columns) if side.end == side.first):
+                text = f"{side.region} lies wholly past an end of its chromosome, and is left out."
+                warnings.warn(f"{text} Check the chromsizes.", HicserveWarning, stacklevel=2)
         narrow = tiles.dtype.kind == "f" and tiles.itemsize <= 4
         tiles = tiles.astype(np.float32 if narrow else np.float64, copy=False)
         self._tiles.add(

@@ -46,7 +46,7 @@ def unfold(values: Any, transform: Any) -> Any:
     for later in steps[number + 1 :]:
         if not isinstance(later, _ON_VALUES):
             raise TransformError(
-                f"A {step.step} cannot be unfolded after {later.step} has changed it. Put "
+                f"The step {step.step} cannot be undone after {later.step} has changed it. Put "
                 f"{later.step} first."
             )
     if isinstance(step, T.UpperTriangle):
@@ -54,9 +54,12 @@ def unfold(values: Any, transform: Any) -> Any:
     assert isinstance(step, T.Band | T.Stripes)
     if len(shape) < 2 or shape[-1] != step.width:
         raise ShapeError(f"{step!r} gives (..., bins, {step.width}), but the values are {shape}.")
+    if isinstance(step, T.Stripes):  # they reach into the margin
+        rows, distances = _upper(shape[-2] + 2 * step.margin)
+        stripes = rows + (distances + 1) // 2 - step.margin
+        held = (stripes >= 0) & (stripes < shape[-2]) & (distances < step.width)
+        return pick(values, (stripes, distances), held)
     rows, distances = _upper(shape[-2])
-    if isinstance(step, T.Stripes):
-        return pick(values, (rows + (distances + 1) // 2, distances), distances < step.width)
     columns = distances - step.offset
     return pick(values, (rows, columns), (columns >= 0) & (columns < step.width))
 

@@ -9,8 +9,8 @@ from hicserve._genome.regions import Region, RegionPair
 # A step, as it is sent to the server.
 _Step: TypeAlias = dict[str, Any]
 
-_MOVING = ("crop", "flip", "stripes")
-_SCALING = ("pool", "resize", "band")
+_MOVING = ("crop", "flip")
+_SCALING = ("pool", "resize", "band", "stripes")
 
 
 def geometry_of(steps: Iterable[_Step]) -> list[_Step]:
@@ -25,7 +25,7 @@ def extents(
     """Each window after the steps, or why that is not known."""
     found: list[Region | RegionPair] = []
     for window, resolution in zip(windows, resolutions, strict=True):
-        if resolution is None and any(step.get("margin") for step in steps):
+        if resolution is None and any(step["step"] == "crop" and step["margin"] for step in steps):
             return (
                 "The sample's bins vary in size, so a cropped window's coordinates are not known. "
                 "Use batch.regions with the sample's bin table."
@@ -45,7 +45,7 @@ def _side(region: Region, resolution: int, steps: list[_Step], axis: int) -> Reg
     pixels = -(-(region.end - region.start) // resolution)
     length, margin, strand = pixels * resolution, 0, region.strand
     for step in steps:
-        if step["step"] in ("crop", "stripes"):
+        if step["step"] == "crop":
             margin += round(Fraction((length - 2 * margin) * step["margin"], pixels))
             pixels -= 2 * step["margin"]
         elif step["step"] == "pool":

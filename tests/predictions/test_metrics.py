@@ -232,3 +232,20 @@ ONES = np.ones((3, 8, 8))
 def test_what_would_be_misread_is_refused(call, message):
     with pytest.raises(errors.HicserveError, match=message):
         call()
+
+
+@pytest.mark.parametrize("kind", ["mean", "cooltools", "corigami"])
+@pytest.mark.parametrize("level", [0.1, 7.7])
+def test_a_constant_maps_insulation_correlates_with_nothing(kind, level):
+    varied = np.random.default_rng(0).random((60, 60))
+    flat = torch.full((60, 60), level, dtype=torch.float64)
+    scores = metrics.insulation_correlation(np.stack([flat, varied]), [varied] * 2, 7, kind=kind)
+    np.testing.assert_allclose(scores, [np.nan, 1])
+    assert metrics.insulation_correlation(flat, varied, 7, kind=kind).isnan()
+
+
+def test_a_huge_pixel_changes_only_the_insulation_of_its_own_windows():
+    usual = np.random.default_rng(0).random((100, 100))
+    spiked = usual.copy()
+    spiked[3, 6] = spiked[6, 3] = np.finfo(np.float32).max
+    np.testing.assert_array_equal(metrics.insulation(spiked)[7:], metrics.insulation(usual)[7:])

@@ -91,6 +91,7 @@ def bins_of(side):
 
 
 @settings(max_examples=100)
+@pytest.mark.filterwarnings("ignore:.*wholly past an end:hicserve.HicserveWarning")
 @given(st.lists(st.tuples(sides(), sides()), min_size=1, max_size=6), sides(), sides())
 def test_a_pixel_is_the_mean_of_the_tiles_that_hold_it(pairs, rows, columns):
     stitcher, rng, votes = Stitcher(SIZES, 10), np.random.default_rng(0), {}
@@ -248,3 +249,18 @@ def test_a_forked_child_cannot_write_into_its_parents_tiles():
         finally:
             os._exit(0)
     assert os.waitstatus_to_exitcode(os.waitpid(child, 0)[1]) == 7
+
+
+def test_stripes_whose_middles_meet_leave_no_gap(client):
+    sizes, steps = client.info("a").chromsizes, [T.Stripes(20, 10)]
+    tiles = hicserve.TiledWindows(sizes, 600, 10, cover=True, margin=100, chroms="chr2")
+    stitcher = hicserve.Stitcher(sizes, 10)
+    for batch in hicserve.Loader(client, "a", tiles, transform=steps, balance=False):
+        stitcher.add(batch.extents, T.unfold(batch.matrices[:, 0], steps))
+    wanted = client.fetch("a", "chr2", transform=T.Band(20), balance=False)
+    np.testing.assert_array_equal(stitcher.band("chr2", 20), wanted)
+
+
+def test_a_tile_with_no_bin_on_its_chromosome_is_warned_of():
+    with pytest.warns(hicserve.HicserveWarning, match="c:1000-1040 lies wholly past an end"):
+        hicserve.Stitcher({"c": 95}, 10).add(["c:1000-1040"], np.ones((1, 4, 4)))

@@ -82,8 +82,10 @@ def test_apply_takes_any_layout_and_kind():
     ],
 )
 def test_unfold_gives_the_matrix_back_on_either_strand(client, step, kept, margin):
-    matrices = fetch(client, [T.Scale(2), T.Crop(margin)], balance=False)
+    matrices = fetch(client, [T.Scale(2)], balance=False)
     bins = np.arange(matrices.shape[-1])
+    middles = (bins[:, None] + bins + 1) // 2
+    matrices[..., (middles < margin) | (middles >= len(bins) - margin)] = np.nan
     matrices[..., ~np.isin(abs(bins[:, None] - bins), kept)] = np.nan
     steps = [step, T.Scale(2)]
     folded = fetch(client, steps, balance=False)

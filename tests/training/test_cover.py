@@ -141,7 +141,7 @@ def test_fetching_an_extent_gives_the_cropped_window(client, steps, rest):
     ("steps", "margin"),
     [
         (T.akita(crop=4), 40),
-        ([T.Stripes(6, 3)], 30),
+        ([T.Crop(3), T.Stripes(6, 3)], 30),
         ([T.Crop(1), T.Band(5)], 10),
         ([T.Resize(48, 48), T.Crop(3)], 15),
     ],
