@@ -110,7 +110,7 @@ class Deriver:
         if resolution is None:
             resolution = sample.level(None).resolution
         try:
-            levels = [_origin(member, resolution, options.derive) for member in members]
+            levels = [_origin(member, resolution, options.derive, field) for member in members]
             views = [m.view(lv, False, field=field) for m, lv in zip(members, levels, strict=True)]
         except InvalidRequestError as error:
             raise type(error)(
@@ -148,15 +148,17 @@ def whole_counts_needed(sample: str, by: str) -> str:
     )
 
 
-def _origin(sample: Sample, resolution: int | None, derive: bool | str) -> Level:
+def _origin(sample: Sample, resolution: int | None, derive: bool | str, field: str) -> Level:
     """The stored level from which a resolution is made."""
     stored, description = sample.resolutions, sample.description
     absent = resolution not in description.levels and str(resolution) not in description.broken
     if derive and absent and resolution is not None and stored and stored[0] < resolution:
         if resolution > _COARSEST:
             raise ResolutionError(f"Resolution {resolution:,} is longer than any genome.")
+        # Coarser levels often lack the pixel columns other than the counts.
+        stored = [size for size in stored if field in description.levels[size].fields] or stored
         dividing = [size for size in stored if resolution % size == 0]
-        if dividing or derive == "approximate":
+        if dividing or (derive == "approximate" and stored[0] < resolution):
             return description.levels[dividing[-1] if dividing else stored[0]]
     return sample.level(resolution)
 

@@ -177,10 +177,8 @@ class Sample:
                 + choices(level.fields, field)
             )
         divides = weight is not None and (level.weights[weight] if divisive is None else divisive)
-        version = self.file.version
-        return View(
-            self.name, version, level.group, level.n_bins, level.symmetric, field, weight, divides
-        )
+        place = self.name, self.file.version, level.group, level.n_bins, level.symmetric
+        return View(*place, field, weight, divides, level.unwatched)
 
     async def bins(self, level: Level) -> Bins:
         return self.file.tables.get(level.bins_key) or await self.file.bins(self.name, level)

@@ -52,7 +52,7 @@ def _of_weights(source: Source, windows: Windows) -> Iterator[str]:
         where = "" if everywhere else f" on {_names(source, unconverged)}"
         advice = "Balance it again with more iterations or stricter filters"
         if source.view.computed_weights:
-            advice = "The map may be too sparse for this resolution; try a coarser one"
+            advice = "Try cis_only=True if the map has few trans contacts, or a coarser resolution"
         yield (
             f"the balancing of {column} did not converge{where}, so rows may not sum equally. "
             + advice

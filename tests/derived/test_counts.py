@@ -286,3 +286,15 @@ def test_public_files_are_merged_and_coarsened_as_by_cooler(folder, shared, tmp_
     sample = Merged([f"public-{file}", name])
     got = whole(folder.client, sample, resolution=3 * public.binsize, **RAW)
     np.testing.assert_array_equal(got, raw(cooler.Cooler(coarse)))
+
+
+def test_a_column_is_summed_from_a_level_that_has_it(folder, tmp_path):
+    bins, pixels = uneven_tables(0, SIZES)
+    fine, coarse = (f"{tmp_path}/z::/resolutions/{size}" for size in (10, 20))
+    cooler.create_cooler(fine, bins, pixels.assign(x=3 * pixels["count"]), columns=["count", "x"])
+    cooler.coarsen_cooler(fine, coarse, 2, 10**6)
+    folder.publish(tmp_path / "z", "columns.mcool")
+    counts, x = (
+        whole(folder.client, "columns", resolution=40, field=f, **RAW) for f in ("count", "x")
+    )
+    np.testing.assert_array_equal(x, 3 * counts)

@@ -1,6 +1,7 @@
 """The samples and resolutions in an HDF5 file of coolers, in any of the layouts in use."""
 
 import re
+import secrets
 from collections.abc import Sequence
 from typing import Any
 
@@ -131,9 +132,20 @@ class CoolerFile:
         cis_only = frozenset(name for name in weights if _number(bins[name], "cis_only"))
         flaws = empty, unconverged, wrong
         n_pixels = len(pixels["bin2_id"]) if _holds(pixels.get("bin2_id"), "fiu") else None
-        return Level(
-            path, resolution, n_bins, symmetric, weights, fields, key, *flaws, n_pixels, cis_only
-        )
+        paths = [f"pixels/{name}" for name in pixels] + [f"bins/{name}" for name in weights]
+        linked = not self._remote and any(self._lies_elsewhere(node, path) for path in paths)
+        facts = n_pixels, cis_only, secrets.token_hex(8) if linked else ""
+        return Level(path, resolution, n_bins, symmetric, weights, fields, key, *flaws, *facts)
+
+    def _lies_elsewhere(self, node: Any, path: str) -> bool:
+        """Whether a dataset's values are in another file."""
+        try:
+            found = h5py.h5d.open(node.id, path.encode())
+        except _DAMAGE:
+            return False
+        layout = found.get_create_plist()
+        indirect = layout.get_layout() == h5py.h5d.VIRTUAL or layout.get_external_count()
+        return bool(indirect or found.fileno != self._file.id.fileno)
 
     def _divides(self, node: Any, column: Any, name: str) -> bool:
         stated = _text(column, "divisive_weights")
