@@ -8,7 +8,6 @@ import sys
 import warnings
 from pathlib import Path
 from typing import Annotated, Any
-from urllib.parse import urlsplit
 
 import typer
 
@@ -28,6 +27,7 @@ from hicserve._tables.read import read_regions
 from hicserve._version import __version__
 from hicserve._wire.options import Options, options_to_json
 from hicserve._wire.requests import ExpectedRequest
+from hicserve.app.catalog.kinds import kind_by_name
 from hicserve.app.settings import Settings, load_settings
 from hicserve.errors import HicserveError, InvalidRequestError
 
@@ -245,7 +245,7 @@ def _options(flags: dict[str, Any], raw: bool) -> dict[str, Any]:
 
 
 def _connect(source: str, token: str | None) -> Client:
-    is_file = urlsplit(source.partition("::")[0]).path.endswith("cool")
+    is_file = "?" in source or "::/" in source or kind_by_name(source)
     if source.startswith(("http://", "https://")) and not is_file:
         return Client(source, token)
     return launch(source)

@@ -9,6 +9,7 @@ import sys
 
 import pytest
 
+from tests.hosts import Host
 from tests.servers import cli, environment_for
 
 LONG = "a_rather_long_name_" * 4
@@ -55,3 +56,10 @@ def test_a_pipe_gets_one_whole_line_for_each(listed):
     assert lines[3].split()[:6] == ["wildtype", "mcool", "4000", "16000", "64000", "weight"]
     assert lines[1].index("Sample") == lines[0].index("problems")
     assert lines == [line.rstrip() for line in lines]
+
+
+def test_a_files_url_is_not_taken_for_a_server(demo):
+    with Host(demo) as host:
+        done = cli("ls", f"{host.url}/ctcf.bw", env=os.environ | {"HICSERVE_TOKEN": "secret"})
+        assert "bigwig" in done.stdout.lower()
+        assert "secret" not in str(host.take_log())

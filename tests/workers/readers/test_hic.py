@@ -284,6 +284,8 @@ REFUSALS = {
     "other depth base": (lambda: encode(attributes={"v9-depth-base": 3}), "block at byte"),
     "pair twice": (lambda: replaced(b"1_2\0", b"1_1\0"), "index of chromosome pairs"),
     "pair reversed": (lambda: replaced(b"1_2\0", b"2_1\0"), "index of chromosome pairs"),
+    "pair with the overview": (lambda: replaced(b"1_2\0", b"0_2\0"), "index of chromosome pairs"),
+    "zeros for a tail": (lambda: (d := encode())[:20_000].ljust(len(d), b"\0"), "index of"),
     "another pair": (lambda: replaced(b"1_2\0", b"1_3\0"), "index of blocks"),
     "missing level": (lambda: replaced(GRID, ints(11, 16, 10)), "index of blocks"),
     "small grid": (lambda: replaced(GRID, ints(10, 16, 9)), "index of blocks"),

@@ -81,10 +81,14 @@ def read_unit(cursor: Cursor) -> str:
 
 
 def _pairs(cursor: Cursor, header: Header) -> Iterator[tuple[int, int, int, int]]:
-    cursor.numbers(header.size_form)
-    for _ in range(cursor.count()):
+    (length,), count = cursor.numbers(header.size_form), cursor.count()
+    if not length and not count:  # as in a download that was given its room and then broke off
+        raise cursor.damaged()
+    for _ in range(count):
         key = _PAIR.fullmatch(cursor.text())
         if not (key and int(key[1]) <= int(key[2]) and header.has_id(int(key[2]))):
+            raise cursor.damaged()
+        if int(key[1]) < header.first_id <= int(key[2]):  # the overview pairs only with itself
             raise cursor.damaged()
         offset, size = cursor.numbers("qi")
         yield int(key[1]), int(key[2]), offset, size

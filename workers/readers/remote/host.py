@@ -30,7 +30,10 @@ _STEADY, _PROGRESS = 1 << 10, 1 << 16
 _PATIENCE, _LONGEST_PAUSE = 30.0, 600.0
 # A file that is overwritten during a reply leaves no mark on it. After so long, the host is asked.
 _LONG_TRANSFER = 0.25
-_CHANGED = "its remote file has changed. Try again."
+_CHANGED = (
+    "its remote file has changed. Try again. If this lasts, the host's ETag varies between "
+    "replies, and the file must be downloaded."
+)
 
 
 class Host:

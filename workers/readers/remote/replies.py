@@ -1,5 +1,6 @@
 """What a host's reply to a range request says, and whether to believe it."""
 
+import contextlib
 import email.utils
 import re
 import time
@@ -12,6 +13,7 @@ _RANGE = re.compile(r"bytes[ =](?:(\d{1,18})-(\d{1,18})|\*)/(\d{1,18})", re.IGNO
 _AROUND_ETAG = re.compile(r'^W/|"|-gzip(?="?$)')
 _REGION = re.compile(rb"<Region>([\w-]+)</Region>")
 _NO_RANGES = "its host ignores Range requests, so it must be downloaded and served locally"
+_WEB_PAGE = "its host sends a web page, perhaps to log in. Give the address of the file itself"
 
 
 class Refusal(Exception):
@@ -68,7 +70,8 @@ def announced(status: int, headers: Mapping[str, str], start: int, end: int) -> 
         # A host may send all of a file that is no longer than the range.
         stated = headers.get("Content-Length", "")
         if start or not stated.isdigit() or int(stated) > end or "Content-Encoding" in headers:
-            raise Refusal(_NO_RANGES)
+            is_page = headers.get("Content-Type", "").startswith("text/html")
+            raise Refusal(_WEB_PAGE if is_page else _NO_RANGES)
         size = length = int(stated)
     else:
         found = _RANGE.fullmatch(headers.get("Content-Range", "").strip())
@@ -84,7 +87,8 @@ def announced(status: int, headers: Mapping[str, str], start: int, end: int) -> 
             length = last + 1 - first
     modified = headers.get("Last-Modified", "")
     just_written = bool(modified) and modified == headers.get("Date")
-    return Stamp(size, headers.get("ETag", ""), modified, just_written), length
+    etag = headers.get("ETag", "")
+    return Stamp(size, etag if _AROUND_ETAG.sub("", etag) else "", modified, just_written), length
 
 
 def unpacked(body: bytes, headers: Mapping[str, str], length: int) -> bytes:
@@ -108,6 +112,7 @@ def _asked_wait(headers: Mapping[str, str]) -> float | None:
     if re.fullmatch(r"[0-9]{1,9}(\.[0-9]+)?", asked):
         return float(asked)
     then, now = (email.utils.parsedate_tz(text) for text in (asked, headers.get("Date", "")))
-    if then is None:
-        return None
-    return email.utils.mktime_tz(then) - (email.utils.mktime_tz(now) if now else time.time())
+    with contextlib.suppress(OverflowError, ValueError):
+        clock = email.utils.mktime_tz(now) if now else time.time()
+        return email.utils.mktime_tz(then) - clock if then else None
+    return None

@@ -4,14 +4,17 @@ import hashlib
 import re
 from urllib.parse import quote, urlsplit
 
-# The parameters with which S3, CloudFront, Google and Azure sign a URL.
-_SIGNING = re.compile(
-    r"x-(amz|goog)-.*|awsaccesskeyid|googleaccessid|signature|expires|policy|key-pair-id"
-    r"|sig|s[eprtv]|spr|sip|sk[oest]?(id)?|skv",
-    re.IGNORECASE,
-)
+# How S3, Google, CloudFront and Azure sign a URL: the parameters that show it, and all that belong
+# to it. Without the first, sp= may be a species.
+_SIGNINGS = [
+    ({"x-amz-signature", "x-amz-expires"}, "x-amz-.*"),
+    ({"x-goog-signature", "x-goog-expires"}, "x-goog-.*"),
+    ({"signature", "expires"}, "signature|expires|awsaccesskeyid|googleaccessid|x-amz-.*"),
+    ({"signature", "key-pair-id"}, "signature|expires|policy|key-pair-id"),
+    ({"sig", "sv"}, "sig|s[eprtv]|spr|sip|sk[oest]?(id)?|skv"),
+]
 # These may be all that tells two files apart, unless the path names one.
-_TOKEN = re.compile(r"((access|auth|api)[-_]?)?token|api[-_]?key", re.IGNORECASE)
+_TOKEN = "((access|auth|api)[-_]?)?token|api[-_]?key|sig|signature"
 _NAMES_A_FILE = re.compile(
     r"\.([ms]?cool|hic|bw|bigwig|2bit|fa|fasta|fna)(\.gz)?(\.fai|\.gzi)?$", re.IGNORECASE
 )
@@ -20,19 +23,18 @@ _SENDABLE = "".join(map(chr, range(0x21, 0x7F)))
 
 
 def identity_of(url: str) -> str:
-    """The same for a URL however it is signed. What remains of its query is only a digest."""
+    """The same for a URL however it is signed. Its user and other parameters are only a digest."""
     if url.startswith("s3://"):
         return url
     parts = urlsplit(url)
-    ignored = (_SIGNING, _TOKEN) if _NAMES_A_FILE.search(parts.path) else (_SIGNING,)
-    query = "&".join(
-        parameter
-        for parameter in parts.query.split("&")
-        if not any(names.fullmatch(parameter.partition("=")[0]) for names in ignored)
-    )
-    digest = hashlib.sha256(query.encode(errors="surrogatepass")).hexdigest()[:32]
+    named = [(pair.partition("=")[0].lower(), pair) for pair in parts.query.split("&") if pair]
+    ignored = [names for marks, names in _SIGNINGS if marks <= dict(named).keys()]
+    ignored += [_TOKEN] * bool(_NAMES_A_FILE.search(parts.path))
+    kept = [pair for name, pair in named if not any(re.fullmatch(p, name) for p in ignored)]
+    kept += [f"@{parts.username}"] * bool(parts.username)
+    digest = hashlib.sha256("&".join(kept).encode(errors="surrogatepass")).hexdigest()[:32]
     place = f"{parts.scheme}://{parts.netloc.rpartition('@')[2]}{parts.path}"
-    return f"{place}?{digest}" if query else place
+    return f"{place}?{digest}" if kept else place
 
 
 def split_as_sent(url: str) -> tuple[str, str]:

@@ -42,4 +42,7 @@ async def _version(url: str, timeout: float) -> FileVersion:
             return FileVersion(url, identity_of(url), stamp.content, 0)
         await asyncio.sleep(_TICK)
         _settled.put(url, stamp.content)
-    raise FileChangedError("its remote file is still being written.")
+    raise FileChangedError(
+        "its remote file is still being written. If not, its host dates every reply now and has no "
+        "ETag, and the file must be downloaded."
+    )

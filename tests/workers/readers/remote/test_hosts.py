@@ -50,6 +50,7 @@ QUIRKS = {
     "weak ETag": with_headers(ETag=lambda tag: f"W/{tag}", Last_Modified=None),
     "weak ETag that stays": with_headers(ETag=lambda _: 'W/"same"'),
     "no ETag": with_headers(ETag=None),
+    "empty ETag": with_headers(ETag=lambda _: '""'),
     "gzips": gzips,
     "labels as gzip": labels_as_gzip,
     "sends little": sends_little,
@@ -112,15 +113,17 @@ def test_a_url_is_sent_as_it_is_written(host):
 def test_a_file_is_the_same_however_it_is_signed():
     signed = [
         "https://h/x.hic",
-        "https://me:secret@h/x.hic?token=secret",
+        "https://h/x.hic?token=secret",
         "https://h/x.hic?X-Amz-Signature=secret&X-Amz-Expires=5&x-amz-security-token=secret",
         "https://h/x.hic?Expires=1&Signature=secret&Key-Pair-Id=K&Policy=p",
         "https://h/x.hic?sv=1&se=2&sp=r&sr=b&sig=secret&skoid=3",
     ]
     assert {identity_of(url) for url in signed} == {"https://h/x.hic"}
     others = ["x.hic?versionId=secret", "x.hic?versionId=2", "get?token=secret", "get?token=2"]
+    others += [f"{asked}={k}" for asked in ("get?sig", "x.hic?sp", "get?expires") for k in (1, 2)]
     identities = {identity_of(f"https://h/{rest}") for rest in others}
-    assert (len(identities), "secret" in str(identities)) == (4, False)
+    identities |= {identity_of(f"https://{user}:secret@h/x.hic") for user in ("me", "you")}
+    assert (len(identities), "secret" in str(identities)) == (12, False)
 
 
 def test_a_redirect_is_followed_once_and_again_when_it_expires(host):
@@ -192,6 +195,7 @@ def test_a_reply_that_breaks_off_is_asked_for_again(host):
     ("quirk", "message"),
     [
         (lambda *_: Reply(200, body=DATA), "ignores Range"),
+        (lambda *_: Reply(200, {"Content-Type": "text/html"}, b"Log in"), "a web page"),
         (lambda *_: Reply(403, body=b"Bad signature secret"), "403.*expired"),
         (lambda target, _: Reply(302, {"Location": target}), "TooManyRedirects"),
         (lambda *_: Reply(302, {"Location": "file:///x?secret"}), "leads to no file"),
