@@ -13,6 +13,7 @@ from typing import Any
 import uvicorn
 
 from hicserve import _clock
+from hicserve._memory.marks import SharedMarks
 from hicserve._memory.pages import SharedPages
 from hicserve._store import Store, default_folder
 from hicserve.app import logs
@@ -64,6 +65,7 @@ def serve(settings: Settings, on_ready: OnReady, wanted: Callable[[], bool] = la
         settings.remote_timeout,
         store if settings.cache_dir and settings.cache_size else None,
         SharedPages.create(),
+        SharedMarks.create(),
     )
     one_host = settings.sheet is None and len(set(map(host_of, paths))) == 1
     pool = Pool(settings.workers, worker, settings.job_timeout, one_host)

@@ -2,21 +2,26 @@
 
 import contextlib
 import io
-import os
 import statistics
 import subprocess
 import tarfile
 from collections import defaultdict
-from unittest import mock
 
 import hicserve
 from benchmarks import data
 from benchmarks.measuring import CORES, loader_rate, table
 from benchmarks.workload import EPOCH, get_latency
-from tests.servers import ROOT, front_end
+from tests.servers import ROOT, Served, front_end
 
 RELEASE = "57f6d64"
 TURNS = 5
+# The windows' length and the batch size. With small windows, the workers leave the front end its
+# core and its place in the processor's caches, as on a node with many cores.
+FRONT_END = {
+    "Front end CPU for a warm window, us": (2_000_000, 8),
+    "The same, in batches of 32 x 4": (2_000_000, 32),
+    "The same, for windows of 64 x 64": (256_000, 8),
+}
 
 
 def _unpack(draft):
@@ -26,14 +31,14 @@ def _unpack(draft):
 
 
 @contextlib.contextmanager
-def _both(paths, **settings):
+def _both(paths, *flags):
     with contextlib.ExitStack() as stack:
-        clients = []
+        servers = []
         for tree in (data.once(data.ROOT / RELEASE, _unpack), ROOT):
-            with mock.patch.dict(os.environ, PYTHONPATH=str(tree)):
-                launched = hicserve.launch(paths.values(), workers=CORES, **settings)
-            clients.append(stack.enter_context(launched))
-        yield clients
+            there = {"prefix": ["env", "-C", tree], "env": {"PYTHONPATH": str(tree)}}
+            served = Served(*paths.values(), "--workers", CORES, *flags, **there)
+            servers.append(stack.enter_context(served))
+        yield [(stack.enter_context(server.client()), front_end(server)) for server in servers]
 
 
 def run():
@@ -43,21 +48,22 @@ def run():
     def rate(label, side, client, regions, **options):
         found[label][side].append(loader_rate(client, names, regions, **options))
 
-    with _both(paths, cache_size=0) as clients:
+    with _both(paths, "--cache-size", 0) as clients:
         for turn in range(-1, 3):
-            for side, client in enumerate(clients):
+            for side, (client, _) in enumerate(clients):
                 rate("uncached" if turn >= 0 else None, side, client, data.windows(128, 1))
     with _both(paths) as clients:
-        for side, client in enumerate(clients):
+        for side, (client, _) in enumerate(clients):
             loader_rate(client, names, data.windows(2, 2, 2_048_000), transform="akita")
             rate("first epoch", side, client, data.windows(EPOCH, 3))
         for turn in range(TURNS):
-            for side, client in enumerate(clients):
-                regions, before = data.windows(4 * EPOCH, 10 + turn), front_end(client).cpu_times()
-                rate("warm", side, client, regions)
-                spent = sum(front_end(client).cpu_times()[:2]) - sum(before[:2])
-                cost = 1e6 * spent / len(regions) / len(names)
-                found["Front end CPU for a warm window, us"][side].append(cost)
+            for side, (client, process) in enumerate(clients):
+                for label, (size, batch_size) in FRONT_END.items():
+                    regions, before = data.windows(4 * EPOCH, 10 + turn, size), process.cpu_times()
+                    shown = "warm" if (size, batch_size) == (2_000_000, 8) else None
+                    rate(shown, side, client, regions, batch_size=batch_size)
+                    spent = sum(process.cpu_times()[:2]) - sum(before[:2])
+                    found[label][side].append(1e6 * spent / len(regions) / len(names))
                 with hicserve.Client(client.url, client.token, "npy") as streaming:
                     rate("warm npy", side, streaming, data.windows(EPOCH, 20 + turn))
                 rate("akita", side, client, data.windows(64, turn, 2_048_000), transform="akita")

@@ -40,6 +40,7 @@ class Worker:
             settings.remote_timeout,
             settings.store,
             settings.fetched,
+            settings.verified,
         )
         self._cache = _open_cache(settings, mappings, place)
         self._tally = Tally()

@@ -4,24 +4,20 @@ A page is copied out and then held to a checksum of its name and its bytes. So a
 workers, or the death of one, costs a page and nothing else.
 """
 
-import contextlib
 import functools
 import hashlib
-import mmap
 import time
-from collections.abc import Callable, Iterable
-from multiprocessing import reduction
-from typing import Any, Self
+from collections.abc import Iterable
+from typing import Any
 
 import deflate
 import numpy as np
 
-from hicserve._memory import memfd
+from hicserve._memory.inherited import Inherited
 
 PAGE = 1 << 15
 _SLOTS = 8192
 _TABLE = 4 * 8 * _SLOTS
-_SIZE = _TABLE + _SLOTS * PAGE
 _CLAIMED = -1  # in place of a length
 _CLAIM_LASTS = 2 * 10**9  # nanoseconds
 
@@ -32,24 +28,10 @@ def file_number(key: str) -> int:
     return (int.from_bytes(digest) >> 2) + 1
 
 
-class SharedPages:
-    """The longest unused page makes room. Memory is taken only as pages arrive."""
+class SharedPages(Inherited):
+    """The longest unused page makes room."""
 
-    def __init__(self, descriptor: int = -1) -> None:
-        """Without a descriptor, the pages are this process's own."""
-        self._descriptor = descriptor
-
-    @classmethod
-    def create(cls) -> Self:
-        """Pages for the processes that are spawned with them, if the system can share them."""
-        with contextlib.suppress(OSError):
-            return cls(memfd.create("hicserve-pages", _SIZE))
-        return cls()
-
-    def __reduce__(self) -> tuple[Callable[..., "SharedPages"], tuple[Any, ...]]:
-        if self._descriptor < 0:
-            return SharedPages, ()
-        return _received, (reduction.DupFd(self._descriptor),)
+    SIZE = _TABLE + _SLOTS * PAGE
 
     def get(self, name: int) -> bytes | None:
         slot = self._slot(name)
@@ -107,17 +89,9 @@ class SharedPages:
         return slot
 
     @functools.cached_property
-    def _memory(self) -> mmap.mmap:
-        return mmap.mmap(self._descriptor, _SIZE)
-
-    @functools.cached_property
     def _table(self) -> "np.ndarray[Any, Any]":
         """For each slot: a page's name, when it was last used, its length and its checksum."""
         return np.ndarray((4, _SLOTS), np.int64, self._memory)
-
-
-def _received(descriptor: Any) -> SharedPages:
-    return SharedPages(descriptor.detach())
 
 
 def _checksum(name: int, data: bytes | memoryview) -> int:

@@ -4,6 +4,7 @@ import importlib
 import socket
 from typing import Any, NamedTuple
 
+from hicserve._memory.marks import SharedMarks
 from hicserve._memory.pages import SharedPages
 from hicserve._store import Store
 from hicserve.workers.protocol.jobs import SegmentRef
@@ -19,6 +20,7 @@ class WorkerSettings(NamedTuple):
     remote_timeout: float
     store: Store | None = None  # only if decoded tiles and remote bytes may go to disk
     fetched: SharedPages = SharedPages()  # of remote files
+    verified: SharedMarks = SharedMarks()  # rows of coolers
 
 
 class Place(NamedTuple):

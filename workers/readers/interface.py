@@ -7,6 +7,7 @@ from typing import NamedTuple, Protocol
 from hicserve._arrays import Array, Floats, Ints
 from hicserve._genome.bins import Bins
 from hicserve._memory.lru import Lru
+from hicserve._memory.marks import SharedMarks
 from hicserve._memory.pages import SharedPages
 from hicserve._store import Store
 from hicserve.workers.protocol.files import Contents, Description
@@ -39,6 +40,7 @@ class ReaderSettings:
     remote_timeout: float
     store: Store | None = None  # for the bytes of remote files
     fetched: SharedPages = field(default_factory=SharedPages)  # those bytes, in memory
+    verified: SharedMarks = field(default_factory=SharedMarks)  # rows that fit their index
 
 
 class Pixels(Protocol):

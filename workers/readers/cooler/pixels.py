@@ -1,6 +1,5 @@
 """The pixels and weights of one cooler."""
 
-import bisect
 import copy
 from collections.abc import Callable, Iterator
 from typing import Any, Self
@@ -8,6 +7,7 @@ from typing import Any, Self
 import numpy as np
 
 from hicserve._arrays import Array, Floats, Ints
+from hicserve._memory.pages import file_number
 from hicserve.errors import UnreadableFileError
 from hicserve.workers.jit import kernel
 from hicserve.workers.protocol.windows import Rect
@@ -31,12 +31,12 @@ class CoolerPixels:
         column: Callable[[Any], Column],
         settings: ReaderSettings,
         remote: RemoteStream | None,
-        file_number: object,
+        fileno: object,
     ) -> None:
-        """`file_number` is HDF5's for the file that was opened."""
+        """`fileno` is HDF5's number for the file that was opened."""
         self._open: Callable[[str], Column] = lambda path: column(group[path])
         self._name = name
-        self._file_number = file_number
+        self._fileno = fileno
         # Whether a column lies behind an external link, in a file whose changes go unseen.
         self._is_linked = False
         self._settings = settings
@@ -44,8 +44,9 @@ class CoolerPixels:
         self._columns: dict[str, Column] = {}
         self._n_bins: int = len(group["bins/start"])
         self._n_pixels = self._column("pixels/bin2_id").length
-        # Only bin1_id can show that the index is right. Each row is compared with it once.
-        self._verified = _Runs()
+        # Only bin1_id can show that the index is right. One worker compares each row with it, and
+        # marks the row's number, counted from here.
+        self._base = file_number(name)
         index = self._column("indexes/bin1_offset")
         if index.length == 0 or self._column("pixels/bin1_id").length != self._n_pixels:
             raise UnreadableFileError(_BAD_INDEX)
@@ -80,12 +81,12 @@ class CoolerPixels:
         if index[0] < 0 or index[-1] > self._n_pixels or (index[1:] < index[:-1]).any():
             raise UnreadableFileError(_BAD_INDEX)
         piece = _REMOTE_PIECE if self._remote else _PIECE
-        row = 0
+        row, base = 0, self._base + lo
         while row < hi - lo:
             end = max(row + 1, int(index.searchsorted(index[row] + piece, side="right")) - 1)
             starts = index[row : end + 1]
             first, last = int(starts[0]), int(starts[-1])
-            unverified = not self._verified.cover(lo + row, lo + end)
+            unverified = not self._settings.verified.cover(base + row, base + end)
             if self._remote:
                 names = ["bin2_id", field, *["bin1_id"] * unverified]
                 datasets = [self._column(f"pixels/{name}").dataset for name in names]
@@ -106,7 +107,7 @@ class CoolerPixels:
         end = row + len(starts) - 1
         if not _agrees(owners, starts - first, row):
             raise UnreadableFileError(_BAD_INDEX)
-        self._verified.add(row, end)
+        self._settings.verified.add(self._base + row, self._base + end)
 
     def _starts(self, lo: int, hi: int) -> Ints:
         """``bin1_offset[lo : hi + 1]``. An index that stops early is continued with empty rows."""
@@ -132,23 +133,8 @@ class CoolerPixels:
     def _column(self, path: str) -> Column:
         if path not in self._columns:
             column = self._columns[path] = self._open(path)
-            self._is_linked |= column.dataset.id.fileno != self._file_number
+            self._is_linked |= column.dataset.id.fileno != self._fileno
         return self._columns[path]
-
-
-class _Runs:
-    """A set of whole numbers, as the starts and ends of its runs."""
-
-    def __init__(self) -> None:
-        self._edges: list[int] = []
-
-    def cover(self, lo: int, hi: int) -> bool:
-        after = bisect.bisect_right(self._edges, lo)
-        return after % 2 == 1 and self._edges[after] >= hi
-
-    def add(self, lo: int, hi: int) -> None:
-        first, last = bisect.bisect_left(self._edges, lo), bisect.bisect_right(self._edges, hi)
-        self._edges[first:last] = [lo] * (first % 2 == 0) + [hi] * (last % 2 == 0)
 
 
 @kernel("b1(i4[::1], i8[::1], i8)")
