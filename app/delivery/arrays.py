@@ -14,7 +14,7 @@ from hicserve.app.dispatch.tasks import discard, off_loop
 from hicserve.app.planning.plan import Output, Plan
 from hicserve.workers.protocol.jobs import SegmentRef
 
-_PART_PER_WORKER = 4 << 20
+_PART_PER_WORKER = 16 << 20
 # A strip needs the stored rows above it again, so a large window is cut in few, large strips.
 _LARGEST_PART = 64 << 20
 _CHUNK = 1 << 20
