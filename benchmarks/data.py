@@ -89,24 +89,25 @@ def genome_and_tracks():
     }
 
 
-def unbalanced(rounds=1):
-    """A genome of chr12 and chr21 at 4 kb, without weights. `rounds` multiplies its chromosomes."""
+def unbalanced(copies=1):
+    """A genome of chr12 and chr21 at 4 kb, without weights. Its copies converge alike."""
 
     def write(draft):
-        sizes = {f"{name}_{k}": size for k in range(rounds) for name, size in CHROMS.items()}
+        sizes = {f"{name}_{k}": size for k in range(copies) for name, size in CHROMS.items()}
         bins, rng = cooler.binnify(pd.Series(sizes), RESOLUTION), np.random.default_rng(0)
-        bias, n = draw_bias(rng, len(bins)), len(bins)
+        n, middle = len(bins) // copies, int((bins["chrom"] == "chr12_0").sum())
+        bias = draw_bias(rng, n)
+        rows, columns = np.hstack(
+            [draw_pairs(rng, *ends, bias, 650) for ends in ((0, middle), (middle, n))]
+        )
+        keys, counts = np.unique(rows * n + columns, return_counts=True)
+        pixels = (
+            {"bin1_id": keys // n + k * n, "bin2_id": keys % n + k * n, "count": counts}
+            for k in range(copies)
+        )
+        cooler.create_cooler(str(draft), bins, pixels, ordered=True, dupcheck=False)
 
-        def pixels():
-            for chrom in sizes:
-                lo, last = np.flatnonzero(bins["chrom"] == chrom)[[0, -1]]
-                rows, columns = draw_pairs(rng, lo, last + 1, bias, 650)
-                keys, counts = np.unique(rows * n + columns, return_counts=True)
-                yield {"bin1_id": keys // n, "bin2_id": keys % n, "count": counts}
-
-        cooler.create_cooler(str(draft), bins, pixels(), ordered=True, dupcheck=False)
-
-    return once(ROOT / f"unbalanced{rounds}" / "raw.cool", write)
+    return once(ROOT / f"unbalanced{copies}" / "raw.cool", write)
 
 
 def juicer_maps(version):

@@ -107,8 +107,8 @@ def _from_the_file(path, converted):
     yield "The same, at a second launch", stored[0], second[0]
 
 
-def _scaling(rounds):
-    path = data.unbalanced(rounds)
+def _scaling(copies):
+    path = data.unbalanced(copies)
     return cooler.Cooler(str(path)).info["nnz"], *_our_balancing(path)[:2]
 
 
@@ -150,8 +150,8 @@ def _pseudobulk():
 
     with _launch([path, bulk]) as client:
         merged = hicserve.Merged([f"cells/cell{cell:04}" for cell in range(data.CELLS)], "all")
-        options = {"resolution": step, "batch_size": 32}
+        options = {"resolution": step, "batch_size": 32, "cis_only": True}
         row = _beside_stored("1,000 cells, 128 x 128", client, "bulk", merged, draw, **options)
-        found = client.fetch_batch(["bulk", merged], ["chr1"], derive=True)
+        found = client.fetch_batch(["bulk", merged], ["chr1"], derive=True, cis_only=True)
         np.testing.assert_allclose(*found, 1e-6)
         return row

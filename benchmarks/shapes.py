@@ -25,7 +25,7 @@ SHAPES = {
     "40 x 40 tiles, shuffled": (_tiles, 128, 4000),
     "trans 500 x 500": (_trans, 8, 4000),
     "one 8,000 x 8,000": (lambda seed: data.windows(1, seed, 32_000_000), 1, 4000),
-    "chr12 at 128 kb": (lambda seed: [hicserve.Region("chr12", 0, 133_275_309)] * 4, 1, 128_000),
+    "chr12 at 128 kb": (lambda seed: [hicserve.Region("chr12", 0, 133_275_309)] * 12, 1, 128_000),
 }
 
 
@@ -51,6 +51,15 @@ def run():
     theirs = median_of(reopening.rate)
     rows.append([f"{name}, hictkpy's cache empty", theirs, *(rate / theirs for rate in ours)])
     del reopening
+    with hicserve.launch(paths.values(), workers=CORES, cache_size="16MB") as client:
+        rate = functools.partial(
+            loader_rate, client, list(paths), draw(0), 1, resolution=resolution
+        )
+        rate()
+        repeated = rows[-2][1]
+        rows.append(
+            [f"{name}, a 16 MB cache", repeated, "", "", median_of(lambda _: rate()) / repeated]
+        )
     rows.append(_single_cells())
     table(["Shape", "hictkpy, windows/s", "First pass", "Uncached", "Warm"], rows)
 
