@@ -26,7 +26,9 @@ PlacedJobs: TypeAlias = Iterable[tuple[int | None, Job[None]]]
 
 MATRICES = "matrices"
 _ALIGNMENT = 64
-_ITEM_SIZES = {name: np.dtype(name).itemsize for name in (*get_args(CountDtype), *get_args(Dtype))}
+_ITEM_SIZES: dict[str, int] = {
+    name: np.dtype(name).itemsize for name in (*get_args(CountDtype), *get_args(Dtype))
+}
 
 
 @dataclass(frozen=True)

@@ -84,7 +84,8 @@ def insulation_correlation(
     x, y = (insulation(values, window, **options) for values in paired(prediction, target))
     # cooltools' score is a log, so its rounding does not shrink with it.
     least = float(options.get("kind") == "cooltools")
-    return pearson(*(_unless_flat(track, least) for track in paired(x, y)), axes=-1)
+    x, y = (_unless_flat(track, least) for track in paired(x, y))
+    return pearson(x, y, axes=-1)
 
 
 def _unless_flat(tracks: Any, least_size: float) -> Any:
