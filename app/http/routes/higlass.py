@@ -25,7 +25,7 @@ _Ids = Annotated[list[str], Query(default_factory=list)]
 
 
 def routes(catalog: Catalog, pool: Pool, buffers: StreamBuffers, limits: Limits) -> APIRouter:
-    router = APIRouter(prefix="/api/v1", tags=["higlass"])
+    router = APIRouter(prefix="/api/v1", tags=["HiGlass"])
 
     async def for_each(
         request: Request, ids: list[str], answer: Callable[[str], Awaitable[bytes]], each: int

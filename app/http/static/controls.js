@@ -18,7 +18,7 @@ export function listenToControls(change, move) {
     submit();
   };
   for (const id of BOXES) $(id).oninput = () => edited.add(id);
-  for (const id of ["resolution", "balance", ...FILES]) $(id).onchange = () => submit({ [id]: $(id).value });
+  for (const id of ["resolution", "balance", "cis_only", ...FILES]) $(id).onchange = () => submit({ [id]: $(id).value });
   $("kind").onchange = () => {
     const [, field, name] = $("kind").value.match(/^(\w+):(.*)$/s);
     submit({ transform: "", recipe: "", genome: "", ctcf: "", atac: "", [field]: name });
@@ -38,6 +38,7 @@ export function showView(view, { genomes, tracks }) {
     $(id).parentElement.hidden = !view.recipe || !kindOf(view).files.includes(id);
     fillSelect(id, { "": (id === "genome" ? genomes : tracks).map((name) => [name, name]) }, view[id]);
   }
+  $("cis_only").value = view.cis_only;
   $("region2").parentElement.hidden = $("in").disabled = $("out").disabled = Boolean(view.recipe);
   $("panels").classList.toggle("fixed-size", Boolean(view.recipe));
 }
@@ -62,6 +63,11 @@ export function showChoices(view, infos, plan) {
       ["false", "raw counts"],
     ],
   }, view.balance);
+}
+
+// The choice is offered only where weights are computed, or while it is in force.
+export function offerCisOnly(view, maps) {
+  $("cis_only").parentElement.hidden = !view.cis_only && !maps.some(({ reading }) => reading.computed_weight);
 }
 
 // The fault of one box, or of none. If the user has just sent the form, that box gets the focus.

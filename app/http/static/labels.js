@@ -10,6 +10,7 @@ export function short(value, digits = 2) {
   return tiny ? value.toExponential(digits - 1) : String(+value.toPrecision(digits));
 }
 
+const COMPUTED = { genome: "weights computed", cis_only: "weights computed, cis only" };
 const pair = (rows, columns) => [...new Set([rows, columns].map(regionText))].join(" × ");
 
 // Those with a `mark` tell of values that the file does not hold.
@@ -21,7 +22,7 @@ export function factsOf({ reading, rows, columns, window, shape, query }) {
   return [
     { text: resolution ? `${basePairs(resolution)} bins` : "variable bins" },
     finer && { text: `${approximate ? "approximate, " : "summed "}from ${basePairs(finer)}`, mark: approximate ? "approximate" : "derived" },
-    weight ? { text: computed ? "weights computed" : `balanced by ${weight}`, mark: computed && "derived" } : { text: "raw counts" },
+    weight ? { text: computed ? COMPUTED[computed] : `balanced by ${weight}`, mark: computed && "derived" } : { text: "raw counts" },
     members && { text: `sum of ${members} ${members > 1 ? "samples" : "sample"}`, mark: "derived" },
     { text: read },
     query.transform && { text: `shape (${shape.join(", ")}${shape.length > 1 ? "" : ","})${trimmed ? ` for ${covered}` : ""}` },
@@ -33,6 +34,7 @@ export const meaningOf = (kind, { reading }) => kind.meaning ?? (reading.weight 
 // It differs for any two maps that differ in what the page's controls choose.
 export function fileName({ query, reading, window }, view) {
   const places = [...new Set(window.map(({ chrom, start, end }) => `${chrom}_${start}-${end}`))];
-  const parts = [query.sample, ...places, reading.resolution, reading.weight ?? "raw", view.recipe ? `${view.recipe}_target` : view.transform.slice(0, 20)];
+  const weights = reading.computed_weight === "cis_only" ? "cis_weight" : reading.weight ?? "raw";
+  const parts = [query.sample, ...places, reading.resolution, weights, view.recipe ? `${view.recipe}_target` : view.transform.slice(0, 20)];
   return `${parts.filter(Boolean).join("_").replace(/[^\p{L}\p{N}.+-]+/gu, "_").replace(/^[.-]/, "_")}.npy`;
 }

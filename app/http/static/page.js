@@ -1,7 +1,7 @@
 // The page. Every action changes the view in the URL, and `render` draws all from that.
 
 import { fitScale } from "./colours.js";
-import { forgetEdits, listenToControls, markFault, showChoices, showView } from "./controls.js";
+import { forgetEdits, listenToControls, markFault, offerCisOnly, showChoices, showView } from "./controls.js";
 import { $, showProblem } from "./dom.js";
 import { kindOf } from "./kinds.js";
 import { loadInputs, loadMap, loadTrack } from "./load.js";
@@ -127,6 +127,7 @@ async function draw(asked, chosen, signal) {
   }));
   signal.throwIfAborted();
   const loaded = outcomes.flatMap(({ value }) => value ?? []);
+  offerCisOnly(view, loaded.map(({ map }) => map));
   const scale = fitScale(loaded.map(({ map }) => map.values), kindOf(view).colours);
   outcomes.forEach(({ value, reason }, k) => {
     if (value) panels.get(keys[k]).show(value, scale, kindOf(view), view);

@@ -61,6 +61,7 @@ export async function planView(asked, subjects, served, before, signal) {
 
   const weights = shared(infos.map((info) => info.weights));
   const balance = view.balance || ((recipe ? recipe.balance : weights.includes("weight")) ? "weight" : "false");
+  if (balance !== "weight" || view.cis_only !== "true") view.cis_only = "";
   const transform = recipe ? JSON.stringify(recipe.transform) : sent ?? view.transform;
   const queries = subjects.map(({ name, fields, info }, k) => {
     const { size: resolution, bins: count } = windows[k];
@@ -69,7 +70,8 @@ export async function planView(asked, subjects, served, before, signal) {
       region2: view.region2,
       resolution,
       balance: balance !== "weight" && balance,
-      derive: resolution && DERIVE[origin([info], resolution)],
+      derive: (resolution && DERIVE[origin([info], resolution)]) || view.cis_only,
+      cis_only: view.cis_only,
       bins: count,
       edge: padded && "pad",
       transform,

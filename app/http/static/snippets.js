@@ -34,10 +34,10 @@ function fetchLine({ query: { sample, merged, region, region2, transform, ...opt
   return call(`matrix${number} = client.fetch`, [sampleIn(sample, merged), ...regions, ...keywords(options), ...steps]);
 }
 
-function exampleLines({ query: { sample, merged, region, balance = "weight", derive, edge }, shape }, view, recipe, number) {
+function exampleLines({ query: { sample, merged, region, balance = "weight", derive, cis_only, edge }, shape }, view, recipe, number) {
   const usual = recipe.balance ? "weight" : "false";
   const beyondRecipe = derive === "approximate" && recipe.derive !== derive;
-  const changes = keywords({ ...recipe.changes, balance: balance !== usual && balance, derive: beyondRecipe && derive, edge });
+  const changes = keywords({ ...recipe.changes, balance: balance !== usual && balance, derive: beyondRecipe && derive, cis_only, edge });
   const inputs = Object.keys(recipe.inputs).map((key) => `${key}${number}`);
   return [
     call(`recipe = hicserve.recipes.${view.recipe}`, [...recipe.files.map(literal), "train=False", ...changes]),

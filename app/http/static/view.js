@@ -2,7 +2,7 @@
 
 import { queryText } from "./api.js";
 
-const TEXTS = ["region", "region2", "resolution", "balance", "transform", "recipe", "genome", "ctcf", "atac"];
+const TEXTS = ["region", "region2", "resolution", "balance", "cis_only", "transform", "recipe", "genome", "ctcf", "atac"];
 
 // `samples` and `tracks` are names, and `merged` has a list of names for each merged sample.
 // An empty text leaves the choice to the page.

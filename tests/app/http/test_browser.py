@@ -446,6 +446,24 @@ def test_merged_and_derived_maps_say_what_they_are(viewer):
     assert "merge" not in viewer.state
 
 
+@pytest.mark.parametrize("kind", [{"resolution": 20_000}, {"recipe": "epiphany", "track": "ctcf"}])
+def test_computed_weights_can_be_cis_only_as_the_warning_advises(viewer, kind):
+    viewer.open(sample="wildtype", region=REGION, balance="weight", **kind)
+    expect(viewer.page.locator(".warning")).to_contain_text("Try cis_only=True")
+    before = viewer.download()
+    viewer.choose("Computed over", "true")
+    assert "weights computed, cis only" in viewer.facts()
+    expect(viewer.page.locator(".warning")).to_have_count(0)
+    name, values = viewer.download()
+    assert name != before[0]
+    assert not np.array_equal(values, before[1], equal_nan=True)
+    np.testing.assert_array_equal(
+        viewer.run_python()["target" if "recipe" in kind else "matrix"], values
+    )
+    viewer.choose("Weights", "false")
+    expect(viewer.page.locator("#cis_only")).to_be_hidden()
+
+
 def test_balancing_shows_its_progress_and_then_the_map(viewer):
     waiting = problem_for(PreparingError.of(Progress(label="Balancing", done=3, total=10)))
     answered = []
