@@ -1,8 +1,8 @@
 """Numbers that a server's workers mark for each other, without a lock."""
 
 import numpy as np
+from numpy.typing import NDArray
 
-from hicserve._arrays import Ints
 from hicserve._memory.inherited import Inherited
 
 _SLOTS = 1 << 22
@@ -22,5 +22,5 @@ class SharedMarks(Inherited):
         return bool((self._slots[numbers & _SLOTS - 1] == numbers).all())
 
     @property
-    def _slots(self) -> Ints:
+    def _slots(self) -> NDArray[np.int64]:
         return np.ndarray(_SLOTS, np.int64, self._memory)

@@ -431,6 +431,25 @@ def test_damage_gives_typed_errors_or_right_values(serve, tmp_path, fast):
         assert all(f"'case{case}'" in message for case, message in refusals)
 
 
+def test_rows_that_were_verified_vouch_for_no_other_level_or_version(tmp_path):
+    path, tables = tmp_path / "x.cool", small_tables()
+    write(path, *tables, group="/cells/good")
+    write(path, *tables, group="/cells/bad")
+
+    def shift_index(group):
+        with h5py.File(path, "r+") as file:
+            file[f"cells/{group}/indexes/bin1_offset"][30] += 1
+
+    shift_index("bad")
+    with hicserve.launch(path, workers=2) as client:
+        assert client.fetch("x/good", "chr1", **RAW).any()
+        with pytest.raises(errors.UnreadableFileError, match="bin1_offset"):
+            client.fetch("x/bad", "chr1", **RAW)
+        shift_index("good")
+        with pytest.raises(errors.UnreadableFileError, match="bin1_offset"):
+            client.fetch("x/good", "chr1", **RAW)
+
+
 def test_damage_in_mid_stream_is_never_a_whole_array(tmp_path):
     path = write(tmp_path / "x.cool", *coolers.random_tables(0))
     with h5py.File(path, "r+") as file:

@@ -167,6 +167,13 @@ def test_a_long_pause_is_an_error_at_once_and_spares_the_host(host):
     assert len(host.take_log()) == 1
 
 
+@pytest.mark.parametrize("asked", ["soon", "9" * 400, "Fri, 31 Dec 99999999999 23:59:59 GMT"])
+def test_a_pause_that_cannot_be_read_is_an_ordinary_setback(host, asked):
+    replies = [Reply(503, {"Retry-After": asked})]
+    host.quirk = lambda _, reply: replies.pop() if replies else reply
+    assert open_url(f"{host.url}/x.hic").size == len(DATA)
+
+
 def test_a_slow_reply_is_awaited_while_it_is_steady(host):
     def slowly(body, size):
         for at in range(0, len(body), size):
