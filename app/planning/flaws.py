@@ -1,4 +1,4 @@
-"""Warnings for windows that touch a flaw of their map: in its weights, or in its bins."""
+"""Warnings for windows that touch a flaw of their map, or whose steps would mislead."""
 
 from collections.abc import Iterable, Iterator
 
@@ -17,6 +17,7 @@ _BY_DISTANCE = (
     transforms.ObservedOverExpected,
     transforms.Stripes,
 )
+_FILLING = (transforms.Interpolate, transforms.Smooth)
 _MOST_NAMED = 5
 
 
@@ -28,6 +29,29 @@ def flaws_in(source: Source, windows: Windows, steps: list[transforms.Step]) -> 
         yield f"its bin-size is {source.bins.resolution:,}, but its bins vary in size"
     if source.bins.holes:
         yield from _of_holes(source, windows, steps)
+
+
+def flaws_of_steps(windows: Windows, steps: list[transforms.Step]) -> Iterator[str]:
+    """Whole sentences."""
+    logged = False
+    for step in steps:
+        logged |= isinstance(step, transforms.Log)
+        if logged and isinstance(step, transforms.ObservedOverExpected) and step._is_computed():
+            yield (
+                "ObservedOverExpected follows Log, so logs are divided by the expected of the "
+                "contacts themselves. Put Log after it."
+            )
+    filling = next((s for s in steps if isinstance(s, _FILLING)), None)
+    if filling is not None:
+        before = windows.inside_first - windows.first
+        after = windows.first + windows.size - windows.inside_end
+        cropped = sum(step.margin for step in steps if isinstance(step, transforms.Crop))
+        if max(before.max(), after.max()) > cropped:
+            yield (
+                f"A window passes an end of its chromosome, and {type(filling).__name__} fills "
+                "that padding with values that were never measured. Keep windows within the "
+                "chromosome, or leave those pixels out of losses and scores."
+            )
 
 
 def _of_weights(source: Source, windows: Windows) -> Iterator[str]:

@@ -14,7 +14,7 @@ from hicserve._wire.options import Dtype
 from hicserve._wire.requests import CountDtype
 from hicserve.app.catalog.samples import Source
 from hicserve.app.dispatch.routing import Router
-from hicserve.app.planning.flaws import flaws_in
+from hicserve.app.planning.flaws import flaws_in, flaws_of_steps
 from hicserve.transforms import Step
 from hicserve.workers.protocol.jobs import Job, SegmentRef
 from hicserve.workers.protocol.views import View, rounding_key
@@ -123,7 +123,7 @@ class MatrixOutput(Output):
                 yield replace(item, item_shape=(strip.height, width), windows=windows)
 
     def warnings(self, notes: Lru[str, str]) -> list[str]:
-        found = []
+        found = list(flaws_of_steps(self.windows, self.steps)) if self.steps else []
         chroms: set[int] = set()
         for number, source in enumerate(self.sources):
             view = source.view

@@ -520,6 +520,9 @@ class ObservedOverExpected(Step):
     def _is_local(self) -> bool:
         return self.pseudocount != "min"
 
+    def _is_computed(self) -> bool:
+        return self.expected is None and self.blocks is None
+
     def _doubt(self, balanced: bool) -> str | None:
         column = (self.__pydantic_private__ or {}).get("_column", "")
         if not column.startswith("count." if balanced else "balanced."):
