@@ -53,5 +53,5 @@ def describe_axes(output: MatrixOutput) -> dict[str, Any]:
 def _edges(bins: Bins, chrom: int, first: int, count: int) -> dict[str, Any]:
     numbers = np.arange(first, first + count)
     starts, ends = bins.span(np.full(count, chrom), numbers, numbers + 1)
-    name = bins.chromosomes.names[chrom]
-    return {"chrom": name, "starts": starts.tolist(), "ends": ends.tolist()}
+    name, length = bins.chromosomes.names[chrom], bins.chromosomes.lengths[chrom]
+    return {"chrom": name, "length": length, "starts": starts.tolist(), "ends": ends.tolist()}

@@ -1,11 +1,12 @@
 // One side of a window. A place along it is counted in bins, which are all drawn equally wide.
 
-import { clamp } from "./regions.js";
+import { basePairs, clamp, regionText } from "./regions.js";
 
 export class Axis {
-  // From the server: each bin's edges, and the places `first` to `last` that hold `pixels` values.
-  constructor({ chrom, starts, ends, first, last, pixels }) {
-    Object.assign(this, { chrom, starts, ends, first, last, pixels, bins: starts.length });
+  // From the server: the chromosome's `length`, each bin's edges, and the places `first` to `last`
+  // that hold `pixels` values.
+  constructor({ chrom, length, starts, ends, first, last, pixels }) {
+    Object.assign(this, { chrom, length, starts, ends, first, last, pixels, bins: starts.length });
   }
 
   // Beyond its ends, the axis continues in bins like its first.
@@ -34,6 +35,14 @@ export class Axis {
   pixel(index) {
     const placeOfEdge = (edge) => this.first + (edge * (this.last - this.first)) / this.pixels;
     return this.between(placeOfEdge(index), placeOfEdge(index + 1));
+  }
+
+  // A region as text, with the part that is not on the chromosome told apart.
+  describe({ start, end }) {
+    const on = { chrom: this.chrom, start: clamp(start, 0, this.length), end: clamp(end, 0, this.length) };
+    const padding = Math.round(end - start - (on.end - on.start));
+    if (on.start === on.end) return `padding beyond ${this.chrom}`;
+    return regionText(on) + (padding ? ` with ${basePairs(padding)} of padding` : "");
   }
 
   get covered() {

@@ -16,7 +16,7 @@ export const TRANSFORMS = {
   akita: { label: "akita", ...LOG_RATIO },
   akita2: { label: "akita2", ...LOG_RATIO },
   orca: { label: "orca", ...LOG_RATIO, multipleOf: 250 },
-  corigami: { label: "corigami", ...LOG_COUNT },
+  corigami: { label: "corigami", ...LOG_COUNT, raw: true },
 };
 
 // By the view's `recipe`. `files` are the view's fields that its function takes, in order.
@@ -27,6 +27,13 @@ export const RECIPES = {
   corigami: { label: "C.Origami", ...LOG_COUNT, files: ["genome", "ctcf", "atac"] },
   epiphany: { label: "Epiphany", colours: "ratio", meaning: "observed / expected", files: ["tracks"] },
 };
+
+// Contacts are never negative, so such a file holds something else, as a predicted map may.
+export function kindShown(view, maps) {
+  const kind = kindOf(view);
+  const signed = kind.colours === "log" && maps.some(({ values }) => values.some((value) => value < 0));
+  return signed ? { ...kind, colours: "diverging", meaning: "value" } : kind;
+}
 
 // A link may also hold a list of steps, of which nothing is known.
 export function kindOf({ recipe, transform }) {

@@ -84,12 +84,15 @@ export async function loadInputs({ query, window: [rows] }, inputs, options) {
 }
 
 // A track along the map's columns: a mean for each bin, if they are of one size.
-export async function loadTrack(track, { window: [, columns], reading }, options) {
+export async function loadTrack(track, { window: [, columns], columns: axis, reading }, options) {
   const step = reading.resolution ?? Math.ceil((columns.end - columns.start) / IRREGULAR_TRACK_VALUES);
   const query = { track, region: regionText(columns), resolution: step, edge: "pad" };
   const { arrays, problem } = await getArrays(`v1/track?${queryText(query)}`, options).catch(refusal);
   if (problem) return { label: track, problem };
-  return { label: track, note: `means of ${basePairs(step)}`, start: columns.start, step, values: arrays[0].values, query };
+  const [{ values }] = arrays;
+  const padded = columns.start + step * values.length > axis.length;
+  const note = `means of ${basePairs(step)}${padded ? ", where bases past the chromosome's end count as 0" : ""}`;
+  return { label: track, note, start: columns.start, step, values, query };
 }
 
 // A file that does not suit the map costs its strip, and leaves the map to be shown.

@@ -3,7 +3,7 @@
 import { fitScale } from "./colours.js";
 import { forgetEdits, listenToControls, markFault, offerCisOnly, showChoices, showView } from "./controls.js";
 import { $, showProblem } from "./dom.js";
-import { kindOf } from "./kinds.js";
+import { kindOf, kindShown } from "./kinds.js";
 import { loadInputs, loadMap, loadTrack } from "./load.js";
 import { Panel } from "./panel.js";
 import { describe, planView } from "./plan.js";
@@ -127,10 +127,12 @@ async function draw(asked, chosen, signal) {
   }));
   signal.throwIfAborted();
   const loaded = outcomes.flatMap(({ value }) => value ?? []);
-  offerCisOnly(view, loaded.map(({ map }) => map));
-  const scale = fitScale(loaded.map(({ map }) => map.values), kindOf(view).colours);
+  const maps = loaded.map(({ map }) => map);
+  offerCisOnly(view, maps);
+  const kind = kindShown(view, maps);
+  const scale = fitScale(maps.map(({ values }) => values), kind.colours);
   outcomes.forEach(({ value, reason }, k) => {
-    if (value) panels.get(keys[k]).show(value, scale, kindOf(view), view);
+    if (value) panels.get(keys[k]).show(value, scale, kind, view);
     else panels.get(keys[k]).clear(reason);
   });
   $("code").hidden = !loaded.length;

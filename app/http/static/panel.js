@@ -4,7 +4,7 @@ import { paint } from "./colours.js";
 import { $, element, showProblem } from "./dom.js";
 import { fractionsIn, listenForMoves } from "./gestures.js";
 import { factsOf, fileName, meaningOf, short } from "./labels.js";
-import { clamp, regionText, ticks } from "./regions.js";
+import { clamp, ticks } from "./regions.js";
 import { drawStrip, stripEnd } from "./strips.js";
 
 const percent = (fraction) => `${100 * fraction}%`;
@@ -119,7 +119,8 @@ export class Panel {
     let text = this.strips.find(({ picture }) => picture && inside(fractionsIn(picture, event)))?.describe(along) ?? "";
     if (inside(onMap)) {
       const [i, j] = [Math.floor(onMap[0] * map.height), Math.floor(onMap[1] * map.width)];
-      text = `${map.regionsAt(i, j).map(regionText).join(" × ")}: ${short(map.valueAt(i, j), 4)}`;
+      const [down, across] = map.regionsAt(i, j);
+      text = `${map.rows.describe(down)} × ${map.columns.describe(across)}: ${short(map.valueAt(i, j), 4)}`;
     }
     this.part("readout").textContent = text;
     this.part("cursor").hidden = !text || !this.strips.length;

@@ -35,7 +35,7 @@ export async function planView(asked, subjects, served, before, signal) {
   const recipe = view.recipe ? await findRecipe(view, infos, served, notices, signal) : null;
   let sides = await locateSides(view, subjects[0], Boolean(before), notices, signal);
 
-  const { multipleOf, label, sent } = kindOf(view);
+  const { multipleOf, label, sent, raw } = kindOf(view);
   const longest = Math.max(...sides.map(({ start, end }) => end - start));
   const windows = infos.map((info) => {
     if (recipe) return { size: recipe.resolution, bins: recipe.bins };
@@ -60,7 +60,7 @@ export async function planView(asked, subjects, served, before, signal) {
   });
 
   const weights = shared(infos.map((info) => info.weights));
-  const balance = view.balance || ((recipe ? recipe.balance : weights.includes("weight")) ? "weight" : "false");
+  const balance = view.balance || ((recipe ? recipe.balance : !raw && weights.includes("weight")) ? "weight" : "false");
   if (balance !== "weight" || view.cis_only !== "true") view.cis_only = "";
   const transform = recipe ? JSON.stringify(recipe.transform) : sent ?? view.transform;
   const queries = subjects.map(({ name, fields, info }, k) => {
@@ -128,7 +128,7 @@ async function findRecipe(view, infos, { genomes, tracks }, notices, signal) {
   const { label, files: fields } = kindOf(view);
   const named = (word, otherwise) => tracks.find((name) => name.toLowerCase().includes(word)) ?? otherwise;
   const usual = {
-    genome: genomes.find((name) => name === infos[0].assembly) ?? genomes[0],
+    genome: fields.includes("genome") && !view.genome && (await likelyGenome(infos[0], genomes, signal)),
     ctcf: named("ctcf", tracks[0]),
     atac: named("atac", tracks.at(-1)),
     tracks: tracks.slice(0, 5),
@@ -151,4 +151,13 @@ async function findRecipe(view, infos, { genomes, tracks }, notices, signal) {
   const resolution = Math.max(...infos.flatMap((info) => info.resolutions.slice(0, 1)));
   notices.push(`${label} was published with bins of ${basePairs(published.resolution)}. The finest here are ${basePairs(resolution)}.`);
   return fetchWith({ resolution });
+}
+
+// The one that the sample names, or else the one nearest to it in length.
+async function likelyGenome({ assembly, chromsizes }, genomes, signal) {
+  if (genomes.includes(assembly)) return assembly;
+  if (genomes.length < 2) return genomes[0];
+  const total = Object.values(chromsizes).reduce((sum, length) => sum + length, 0);
+  const listed = (await getJson("v1/genomes", {}, { signal })).filter(({ readable }) => readable);
+  return listed.sort((a, b) => Math.abs(a.length - total) - Math.abs(b.length - total))[0]?.name;
 }

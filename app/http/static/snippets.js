@@ -22,7 +22,8 @@ export function pythonLines(loaded, view, recipe) {
     const number = loaded.length > 1 ? k + 1 : "";
     lines.push(...(recipe ? exampleLines(map, view, recipe, number) : [fetchLine(map, view, number)]));
   });
-  loaded[0].strips.filter(({ query }) => query).forEach(({ query: { track, region, ...options } }, k) => {
+  const tracks = loaded.flatMap(({ strips }) => strips.flatMap(({ query }) => query ?? []));
+  [...new Map(tracks.map((query) => [queryText(query), query])).values()].forEach(({ track, region, ...options }, k) => {
     lines.push(call(`track${k + 1} = client.fetch_track`, [literal(track), literal(region), ...keywords(options)]));
   });
   return lines.join("\n");

@@ -2,7 +2,7 @@
 
 import { element } from "./dom.js";
 import { short } from "./labels.js";
-import { clamp, regionText } from "./regions.js";
+import { clamp } from "./regions.js";
 
 const SVG = "http://www.w3.org/2000/svg";
 const MOST_COLUMNS = 512;
@@ -36,7 +36,7 @@ export function drawStrip(strip, axis, from, to) {
     picture,
     describe(fraction) {
       const { mean, region } = columns[clamp(Math.floor((from + fraction * span) / width) - firstColumn, 0, columns.length - 1)];
-      return region ? `${strip.label}, ${regionText(region)}: ${Number.isNaN(mean) ? "unknown" : short(mean, 4)}` : "";
+      return region ? `${strip.label}, ${axis.describe(region)}: ${Number.isNaN(mean) ? "unknown" : short(mean, 4)}` : "";
     },
   };
 }
@@ -52,7 +52,7 @@ function meanOver({ start, step, values }, region) {
     sum += values[k];
     count++;
   }
-  return { mean: sum / count, region: { chrom: region.chrom, start: start + first * step, end: start + end * step } };
+  return { mean: sum / count, region: { start: start + first * step, end: start + end * step } };
 }
 
 function shape(tag, attributes) {

@@ -46,6 +46,10 @@ def folder(tmp_path_factory, demo):
     write_map(folder / "only_50kb.cool", cooler.binnify(sizes, 50_000), weight=0.1)
     write_map(folder / "fly.cool", cooler.binnify(pd.Series({"2L": 123_456_789}), 10**6), KR=2.0)
     write_map(folder / "fine.cool", cooler.binnify(sizes[["chr3"]], 2000))
+    (folder / "another.fa").write_text(">chrI\nACGT\n")
+    ratios = pd.DataFrame({"bin1_id": [0, 0], "bin2_id": [1, 2], "count": [-2.0, 2.0]})
+    bins = cooler.binnify(sizes[["chr3"]], 2_000_000)
+    cooler.create_cooler(str(folder / "predicted.cool"), bins, ratios, dtypes={"count": float})
     shutil.copy(folder / "only_64kb.cool", folder / f"zz {HOSTILE}.cool")
     return folder
 
@@ -421,6 +425,43 @@ def test_a_recipe_is_padded_on_a_short_chromosome_and_a_wrong_genome_is_named(vi
     expect(viewer.notices).to_contain_text("published with bins of 2,048 bp")
     expect(viewer.problems).to_contain_text("No genome 'hg38'")
     expect(viewer.page.locator(".map")).to_be_visible()
+
+
+def test_padding_is_told_apart_from_the_chromosome(viewer):
+    length = viewer.client.info("only_64kb").chromsizes["chr3"]
+    bins = -(-length // 64_000)
+    viewer.open(sample="only_64kb", region="chr3", track="ctcf")
+    assert viewer.point_beneath(bins - 1, bins, 0)[0] == ("chr3", length - length % 64_000, length)
+    expect(viewer.page.locator(".readout")).to_contain_text(f"{-length % 64_000:,} bp of padding")
+    expect(viewer.page.locator(".strip")).to_contain_text("end count as 0")
+    viewer.open(sample="only_64kb", region="chr3", recipe="akita")
+    viewer.point(10, 400, (448, 448))
+    expect(viewer.page.locator(".readout")).to_contain_text("padding beyond chr3")
+    expect(viewer.page.locator(".warning")).to_contain_text("never measured")
+
+
+def test_a_recipe_takes_the_genome_that_fits(viewer):
+    viewer.open(sample="wildtype", recipe="orca")
+    assert viewer.client.genomes() == ["another", "genome"]
+    assert viewer.state["genome"] == "genome"
+
+
+def test_corigamis_target_is_of_raw_counts_as_in_its_recipe(viewer):
+    viewer.open(sample="wildtype", region=REGION, transform="corigami")
+    assert "raw counts" in viewer.facts()
+
+
+def test_negative_values_have_a_scale_around_zero(viewer):
+    viewer.open(sample="predicted", region="chr3")
+    shades = viewer.page.locator(".shades")
+    assert shades.locator(".title").inner_text() == "value"
+    assert shades.locator(".tick").all_inner_texts() == ["-2", "-1", "0", "1", "2"]
+
+
+def test_the_python_lines_give_each_panels_tracks(viewer):
+    viewer.open(sample=["only_64kb", "only_50kb"], region="chr1:0-3200k", track="ctcf")
+    given = viewer.run_python()
+    assert (len(given["track1"]), len(given["track2"])) == (50, 64)
 
 
 def test_merged_and_derived_maps_say_what_they_are(viewer):
