@@ -76,6 +76,11 @@ def orca(
     resolution, shift = _ORCA[length]
     resolution = parse_bp(changes.get("resolution", resolution))
     bins = length // resolution
+    if bins % 250 and not {"bins", "transform"} & changes.keys():
+        raise InvalidRequestError(
+            f"Orca's target is 250 pixels of {length // 250:,} bp, which bins of {resolution:,} bp "
+            f"cannot make. Choose a resolution that divides {length // 250:,}."
+        )
     inputs: dict[str, Any] = {"dna": DNA(genome, unknown=0.25, shift=shift * train)}
     coarsegrain, *rest = transforms.orca()
     for megabases in (16, 8, 4, 2, 1) if length > 1_000_000 else ():

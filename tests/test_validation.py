@@ -80,6 +80,31 @@ def test_a_query_is_explained(client, path, message):
     assert request(client, path).json["detail"].startswith(message)
 
 
+@pytest.mark.parametrize(
+    ("options", "advice"),
+    [
+        ({"binsize": 10}, "The bin size is resolution"),
+        ({"num_workers": 4}, r"launch\(workers=\)"),
+        ({"transform": [T.Log]}, r"Write Log\(\)"),
+        ({"transform": T.akita}, r"Write akita\(\)"),
+        ({"transform": abs}, "as map="),
+    ],
+)
+def test_habits_from_other_tools_are_answered(client, options, advice):
+    with pytest.raises(errors.InvalidRequestError, match=advice):
+        hicserve.Loader(client, "a", ["chr1"], **options)
+
+
+def test_another_chromosome_is_not_suggested(client):
+    with pytest.raises(errors.UnknownChromosomeError, match=r"'chr9'\. Choose from: chr1"):
+        client.fetch("a", "chr9")
+
+
+def test_a_flag_without_its_value_is_named():
+    failed = cli("fetch", "maps", "a", "chr1", "--derive", "--out", "a.npy", check=False)
+    assert "'--derive': it needs a value" in failed.stderr
+
+
 def test_a_setting_is_named_as_it_was_given(monkeypatch):
     takes = "must be a whole number from 1 to 1,024"
     with pytest.raises(errors.InvalidRequestError, match=f"^workers {takes}, not 0"):

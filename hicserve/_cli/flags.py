@@ -1,6 +1,7 @@
 """Command-line flags made from a pydantic model, so that each option is declared once."""
 
 import inspect
+import re
 from collections.abc import Callable, Collection
 from typing import Annotated, Any, get_origin
 
@@ -28,7 +29,7 @@ def flags_from(model: type[BaseModel], skip: Collection[str] = ()) -> Callable[[
             shown = field.default_factory is None and field.default not in (None, [], False)
             default = str(field.default).lower() if field.default is True else field.default
             text = f"{field.description} Default: {default}." if shown else field.description
-            option = typer.Option(flag, help=text, show_default=False)
+            option = typer.Option(flag, help=text, show_default=False, callback=_not_a_flag)
             parameters.append(
                 inspect.Parameter(
                     name,
@@ -42,6 +43,13 @@ def flags_from(model: type[BaseModel], skip: Collection[str] = ()) -> Callable[[
         return command
 
     return decorate
+
+
+def _not_a_flag(value: Any) -> Any:
+    """A flag whose value is left out would take the next flag for it."""
+    if isinstance(value, str) and re.fullmatch(r"--[a-z]+(-[a-z]+)*", value):
+        raise typer.BadParameter(f"it needs a value before {value}. See --help.")
+    return value
 
 
 def given(flags: dict[str, Any]) -> dict[str, Any]:

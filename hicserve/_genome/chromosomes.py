@@ -39,9 +39,8 @@ class Chromosomes:
         name = str(name)
         index = self.find(name)
         if index is None:
-            raise UnknownChromosomeError(
-                f"No chromosome {quote(name)}. {choices(self.names, name)}"
-            )
+            # The nearest name would be another chromosome, so none is suggested.
+            raise UnknownChromosomeError(f"No chromosome {quote(name)}. {choices(self.names)}")
         return index
 
     def locate(self, query: RegionQuery) -> tuple[int, Region]:

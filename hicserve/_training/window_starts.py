@@ -10,6 +10,7 @@ from hicserve._client.arguments import Regions, as_window_queries
 from hicserve._genome.chromosomes import Chromosomes
 from hicserve._genome.regions import Region
 from hicserve._genome.units import parse_bp
+from hicserve._messages import warn
 from hicserve.errors import InvalidRequestError, UnknownChromosomeError
 
 
@@ -60,6 +61,12 @@ class WindowStarts:
     ) -> None:
         self.chromosomes = Chromosomes(chromsizes)
         self.size, self.resolution = positive(size, resolution)
+        if self.size < self.resolution:
+            doubt = (
+                f"size is in base pairs, and {self.size:,} is less than one bin. "
+                f"For {self.size:,} bins, give {self.size * self.resolution:,}."
+            )
+            warn([doubt])
         if cover is not None:
             self.cover = cover
         if (masked is None) != (max_masked is None) or not 0 <= (max_masked or 0) <= 1:

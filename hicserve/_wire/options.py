@@ -61,6 +61,11 @@ Definitions = Annotated[
 
 # Names are expanded before the server counts steps, and a body can hold millions of them.
 _MOST_PRESETS = 32
+# The nearest of our names would mislead.
+_OF_OTHER_TOOLS = {
+    **dict.fromkeys(("binsize", "bin_size"), "The bin size is resolution."),
+    "num_workers": "The server's workers do the reading: set them with launch(workers=).",
+}
 
 
 def name_dtype(value: Any) -> str:
@@ -129,7 +134,7 @@ class Options(BaseModel):
     def _expand_presets(cls, value: Any) -> Any:
         if isinstance(value, str) and value not in PRESETS:
             value = _json_list(value)
-        elif isinstance(value, Step | str):
+        elif isinstance(value, Step | str) or callable(value):
             value = [value]
         return _flat_steps(value) if isinstance(value, list | tuple) else value
 
@@ -159,6 +164,8 @@ def _flat_steps(parts: Sequence[Any]) -> list[Any]:
     steps: list[Any] = []
     named = 0
     for part in parts:
+        if callable(part):
+            raise TransformError(_advice_on_function(part))
         if not isinstance(part, str):
             steps += part if isinstance(part, list | tuple) else [part]
         elif part not in PRESETS:
@@ -168,6 +175,12 @@ def _flat_steps(parts: Sequence[Any]) -> list[Any]:
         else:
             steps += PRESETS[part]()
     return steps
+
+
+def _advice_on_function(function: Any) -> str:
+    if function in Step.__subclasses__() or function in PRESETS.values():
+        return f"Write {function.__name__}(), with its brackets."
+    return "Workers run only presets and steps. Give your own function to a Loader, as map=."
 
 
 class OptionArguments(TypedDict, total=False):
@@ -194,6 +207,8 @@ def warn_of_steps(steps: Sequence[Step] | None, balance: object, field: str) -> 
 
 def options_to_json(arguments: Mapping[str, Any]) -> dict[str, Any]:
     """Check keyword arguments, and give those that differ from the defaults as plain JSON."""
+    for name in arguments.keys() & _OF_OTHER_TOOLS:
+        raise InvalidRequestError(f"There is no option {name!r}. {_OF_OTHER_TOOLS[name]}")
     try:
         options = Options.model_validate(arguments)
     except ValidationError as failure:

@@ -66,6 +66,12 @@ def test_the_published_lengths_and_augmentation():
     assert [8000 - 2 * margin for margin in nested] == [4000, 2000, 1000, 500, 250]
 
 
+def test_orca_names_a_resolution_that_cannot_make_its_pixels():
+    with pytest.raises(hicserve.errors.InvalidRequestError, match="resolution that divides 4,000"):
+        recipes.orca("g", resolution=10_000)
+    assert recipes.orca("g", resolution=10_000, transform=None)["bins"] == 100
+
+
 def test_corigami_is_centred_on_its_map(client, reference):
     recipe = recipes.corigami("genome", "ctcf", "atac", train=False, resolution=16_000)
     batch, shapes = example(client, recipe, hicserve.Region("chr1", 1_600_000, 1_600_001, "-"))

@@ -20,6 +20,11 @@ def test_random_windows_are_uniform_over_what_is_allowed():
     assert max(counts.values()) < 1.5 * min(counts.values())
 
 
+def test_a_size_in_bins_is_warned_of():
+    with pytest.warns(errors.HicserveWarning, match="For 4 bins, give 40"):
+        RandomWindows(SIZES, 4, 10, count=1)
+
+
 def test_tiles_follow_their_stride_and_leave_held_out_chromosomes():
     tiles = TiledWindows(SIZES, 300, 10, stride=350, exclude_chroms=["2"])
     assert tiles[:] == [Region("chr1", start, start + 300) for start in (0, 350, 700)]
