@@ -1,5 +1,6 @@
 """Files on a host with 30 ms of delay, read by hicserve and by cooler over fsspec."""
 
+import atexit
 import tempfile
 from functools import partial
 
@@ -15,6 +16,7 @@ from benchmarks.workload import EPOCH
 from tests.hosts import Host
 
 DELAY = 0.03
+AS_PEERS = "opened beforehand"
 # fsspec's options, and the regions that are timed. Only the last keeps what it has fetched, so the
 # others go at one rate from the start.
 PEERS = {
@@ -72,16 +74,22 @@ def first_window(host, paths, balance):
 
 
 def epochs(host, label, paths, balance):
-    """The standard workload, each time on a new server that has yet to open the files."""
+    """The standard workload, each time on a new server."""
     regions = data.windows(EPOCH, 30)
     with tempfile.TemporaryDirectory() as folder:
-        for name, cache_dir in (("first", None), ("filling", folder), ("from", folder)):
+        for title, cache_dir in (
+            (AS_PEERS, None),
+            ("with opening", None),
+            ("filling a cache folder", folder),
+            ("from a cache folder", folder),
+        ):
             with hicserve.launch(
                 urls_of(host, paths), workers=CORES, cache_dir=cache_dir
             ) as client:
+                if title == AS_PEERS:
+                    loader_rate(client, list(paths), data.windows(CORES, 99), 1, balance=balance)
                 host.take_log()
                 rate = loader_rate(client, list(paths), regions, balance=balance)
-                title = "first epoch" if cache_dir is None else f"{name} a cache folder"
                 yield f"hicserve, {label}, {title}", rate, *traffic(host, EPOCH * len(paths))
                 if balance is True:
                     check(client, paths, regions[:1])
@@ -89,12 +97,13 @@ def epochs(host, label, paths, balance):
 
 def fsspec_reader(options, url, resolution):
     file = h5py.File(fsspec.filesystem("http").open(url, **options))
+    atexit.register(file.close)  # HDF5 would otherwise call into Python after its end, and crash
     matrix = cooler.Cooler(file[f"resolutions/{resolution}"]).matrix()
     return lambda region: matrix.fetch(str(region))
 
 
 def peer_epoch(host, label, options, count):
-    """Unlike ours, its time leaves out opening the files and a first window."""
+    """Its time leaves out opening the files, and a first window in each worker."""
     paths = data.maps()
 
     def draw(seed):
