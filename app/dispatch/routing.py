@@ -34,6 +34,7 @@ class Router:
     def __init__(self) -> None:
         self.idle = 0
         self.decoding = True
+        self._requests = itertools.count()
 
     def fill_jobs(
         self,
@@ -80,7 +81,11 @@ class Router:
         if count == 1:
             return [(None, whole)]
         cuts = [len(table) * k // count for k in range(count + 1)]
-        return [(None, whole.part(start, end)) for start, end in itertools.pairwise(cuts)]
+        jobs = [(None, whole.part(start, end)) for start, end in itertools.pairwise(cuts)]
+        # Requests take turns job by job. If all began with the same sample, every worker would
+        # wait for the same file's bytes and tiles.
+        first = next(self._requests) % len(views) * count // len(views) if decoding else 0
+        return jobs[first:] + jobs[:first]
 
 
 def _cut(lo: Ints, hi: Ints, step: int) -> tuple[Ints, Ints, Ints]:

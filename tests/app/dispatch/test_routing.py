@@ -110,3 +110,15 @@ def test_a_transformed_window_is_never_cut(seed, idle, decoding):
     rng, views = np.random.default_rng(seed), make_views(((T.Log(), None),))
     windows, view_of = make_windows(rng, 40, rng.integers(1, 2000, (40, 2))), rng.integers(0, 3, 40)
     assert [len(own) for own in route(idle, decoding, views, view_of, windows)[1]] == [1] * 40
+
+
+def test_requests_in_flight_begin_with_different_samples():
+    router, views, view_of = Router(), make_views(), np.arange(39) % 3
+    windows = make_windows(np.random.default_rng(0), 39, np.array([500, 500]))
+
+    def first_sample():
+        jobs = router.fill_jobs(views, view_of, windows, range(39), SegmentRef(0, 0, 0), "float32")
+        job = jobs[0][1]
+        return job.shares(job.views)[0][0]
+
+    assert [first_sample() for _ in views] == [0, 1, 2]
