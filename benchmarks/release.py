@@ -52,10 +52,17 @@ def run():
         for turn in range(-1, 3):
             for side, (client, _) in enumerate(clients):
                 rate("uncached" if turn >= 0 else None, side, client, data.windows(128, 1))
-    with _both(paths) as clients:
+
+    def first_epochs(clients):
         for side, (client, _) in enumerate(clients):
             loader_rate(client, names, data.windows(2, 2, 2_048_000), transform="akita")
             rate("first epoch", side, client, data.windows(EPOCH, 3))
+
+    for _ in range(TURNS - 1):
+        with _both(paths) as clients:
+            first_epochs(clients)
+    with _both(paths) as clients:
+        first_epochs(clients)
         for turn in range(TURNS):
             for side, (client, process) in enumerate(clients):
                 for label, (size, batch_size) in FRONT_END.items():

@@ -11,12 +11,11 @@ import numpy as np
 
 import hicserve
 from benchmarks import data, peers
-from benchmarks.measuring import CORES, check, loader_rate, seconds, table
+from benchmarks.measuring import CORES, REPEATS, check, loader_rate, seconds, table
 from benchmarks.workload import EPOCH
 from tests.hosts import Host
 
 DELAY = 0.03
-AS_PEERS = "opened beforehand"
 # fsspec's options, and the regions that are timed. Only the last keeps what it has fetched, so the
 # others go at one rate from the start.
 PEERS = {
@@ -76,23 +75,27 @@ def first_window(host, paths, balance):
 def epochs(host, label, paths, balance):
     """The standard workload, each time on a new server."""
     regions = data.windows(EPOCH, 30)
-    with tempfile.TemporaryDirectory() as folder:
-        for title, cache_dir in (
-            (AS_PEERS, None),
-            ("with opening", None),
-            ("filling a cache folder", folder),
-            ("from a cache folder", folder),
-        ):
-            with hicserve.launch(
-                urls_of(host, paths), workers=CORES, cache_dir=cache_dir
-            ) as client:
-                if title == AS_PEERS:
-                    loader_rate(client, list(paths), data.windows(CORES, 99), 1, balance=balance)
-                host.take_log()
-                rate = loader_rate(client, list(paths), regions, balance=balance)
-                yield f"hicserve, {label}, {title}", rate, *traffic(host, EPOCH * len(paths))
-                if balance is True:
-                    check(client, paths, regions[:1])
+
+    def epoch(opened=False, **settings):
+        with hicserve.launch(urls_of(host, paths), workers=CORES, **settings) as client:
+            if opened:
+                loader_rate(client, list(paths), data.windows(CORES, 99), 1, balance=balance)
+            host.take_log()
+            rate = loader_rate(client, list(paths), regions, balance=balance)
+            costs = traffic(host, EPOCH * len(paths))
+            if balance is True:
+                check(client, paths, regions[:1])
+        return rate, *costs
+
+    def each_way():
+        with tempfile.TemporaryDirectory() as folder:
+            return [epoch(opened=True), epoch(), epoch(cache_dir=folder), epoch(cache_dir=folder)]
+
+    titles = "opened beforehand", "with opening", "filling a cache folder", "from a cache folder"
+    medians = np.median([each_way() for _ in range(REPEATS)], axis=0)
+    return [
+        (f"hicserve, {label}, {title}", *row) for title, row in zip(titles, medians, strict=True)
+    ]
 
 
 def fsspec_reader(options, url, resolution):
