@@ -84,7 +84,8 @@ class Router:
         jobs = [(None, whole.part(start, end)) for start, end in itertools.pairwise(cuts)]
         # Requests take turns job by job. If all began with the same sample, every worker would
         # wait for the same file's bytes and tiles.
-        first = next(self._requests) % len(views) * count // len(views) if decoding else 0
+        sample = next(self._requests) % len(views) if decoding else 0
+        first = -(-sample * count // len(views))
         return jobs[first:] + jobs[:first]
 
 
