@@ -46,7 +46,8 @@ def flaws_of_steps(windows: Windows, steps: list[transforms.Step]) -> Iterator[s
         before = windows.inside_first - windows.first
         after = windows.first + windows.size - windows.inside_end
         cropped = sum(step.margin for step in steps if isinstance(step, transforms.Crop))
-        if max(before.max(), after.max()) > cropped:
+        measured = (windows.inside_first < windows.inside_end).all(axis=1)  # others stay NaN
+        if (np.maximum(before, after)[measured] > cropped).any():
             yield (
                 f"A window passes an end of its chromosome, and {type(filling).__name__} fills "
                 "that padding with values that were never measured. Keep windows within the "

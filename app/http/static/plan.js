@@ -153,11 +153,12 @@ async function findRecipe(view, infos, { genomes, tracks }, notices, signal) {
   return fetchWith({ resolution });
 }
 
-// The one that the sample names, or else the one nearest to it in length.
+// The one that the sample names, or else the shortest that could hold its chromosomes.
 async function likelyGenome({ assembly, chromsizes }, genomes, signal) {
   if (genomes.includes(assembly)) return assembly;
   if (genomes.length < 2) return genomes[0];
   const total = Object.values(chromsizes).reduce((sum, length) => sum + length, 0);
   const listed = (await getJson("v1/genomes", {}, { signal })).filter(({ readable }) => readable);
-  return listed.sort((a, b) => Math.abs(a.length - total) - Math.abs(b.length - total))[0]?.name;
+  listed.sort((a, b) => a.length - b.length);
+  return (listed.find(({ length }) => length >= 0.99 * total) ?? listed.at(-1))?.name;
 }

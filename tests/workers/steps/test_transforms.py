@@ -109,6 +109,10 @@ def test_local_observed_over_expected(fetch, window):
     )
 
 
+fills_padding = pytest.mark.filterwarnings("ignore:.*fills that padding:hicserve.HicserveWarning")
+
+
+@fills_padding
 @given(window=windows(least=2))
 def test_interpolate(fetch, window):
     x, ours = fetch(window), fetch(window, T.Interpolate())
@@ -133,6 +137,7 @@ def test_stray_nans_are_interpolated_along_their_row_and_column(fetch):
     close(np.diag(ours), (np.diag(x, 1)[1:] + np.diag(x, 1)[:-1]) / 2)
 
 
+@fills_padding
 @given(window=windows(), sigma=st.sampled_from([0.3, 0.8, 1, 2.5]))
 def test_smooth(fetch, window, sigma):
     close(fetch(window, T.Smooth(sigma=sigma)), references.smooth(fetch(window), sigma))
