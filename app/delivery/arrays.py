@@ -14,7 +14,7 @@ from hicserve.app.dispatch.tasks import discard, off_loop
 from hicserve.app.planning.plan import Output, Plan
 from hicserve.workers.protocol.jobs import SegmentRef
 
-_PART_PER_WORKER = 16 << 20
+_PART_PER_WORKER = 8 << 20
 # A strip needs the stored rows above it again, so a large window is cut in few, large strips.
 _LARGEST_PART = 64 << 20
 _CHUNK = 1 << 20
@@ -52,7 +52,10 @@ async def stream(pool: Pool, buffers: StreamBuffers, plan: Plan, cleanup: AsyncE
     Workers fill one buffer while the other is sent. They never wait for the reader.
     """
     largest = min(_LARGEST_PART, buffers.budget.ceiling // 8)
-    usual = min(largest, _PART_PER_WORKER * pool.size)
+    usual = _PART_PER_WORKER * pool.size
+    if len(plan.outputs) == 1 and plan.main.nbytes <= 2 * usual:
+        usual *= 2  # one buffer is quicker than two of half the size
+    usual = min(largest, usual)
     headers = [npy.header(output.shape, output.dtype) for output in plan.outputs]
     cut = [output.parts(usual, largest) for output in plan.outputs]
     firsts = [next(parts) for parts in cut]
