@@ -3,6 +3,7 @@
 import contextlib
 import os
 import signal
+import time
 import warnings
 from concurrent.futures import ThreadPoolExecutor
 
@@ -95,7 +96,16 @@ def test_a_later_server_computes_only_what_is_damaged_or_stale(sample, tmp_path)
     assert entries(store) == {}
 
 
-def test_servers_that_are_killed_while_they_write_leave_a_store_of_right_values(sample, tmp_path):
+def test_servers_that_are_killed_while_they_write_leave_a_store_of_right_values(
+    sample, tmp_path, tmp_path_factory
+):
+    # A write takes microseconds, so each is held up before its end.
+    site = tmp_path_factory.mktemp("site")
+    (site / "sitecustomize.py").write_text(
+        "import sys, time\n"
+        "sys.addaudithook(lambda event, _: event == 'os.rename' and time.sleep(0.05))"
+    )
+
     def keep_writing(server):
         with contextlib.suppress(ConnectionError), warnings.catch_warnings(action="ignore"):
             client = server.client(retry_for=0)
@@ -111,13 +121,17 @@ def test_servers_that_are_killed_while_they_write_leave_a_store_of_right_values(
         return done
 
     flags = sample[0], "--cache-dir", tmp_path, "--log-level", "error"
-    with ThreadPoolExecutor() as threads, Served(*flags) as one, Served(*flags) as other:
+    env = {"PYTHONPATH": f"{site}{os.pathsep}{servers.ROOT}"}
+    with (
+        ThreadPoolExecutor() as threads,
+        Served(*flags, env=env) as one,
+        Served(*flags, env=env) as other,
+    ):
         processes = [p for server in (one, other) for p in (*workers(server), front_end(server))]
         for server in (one, other):
             threads.submit(keep_writing, server)
         while not caught_writing():
-            if len(entries(tmp_path)) > 150:
-                Store(tmp_path, 0).clear()  # so that they never run out of things to write
+            time.sleep(0.02)
     with hicserve.launch(sample[0], workers=1, cache_dir=tmp_path) as client:
         check(client, sample[1])
 
