@@ -29,7 +29,9 @@ def flags_from(model: type[BaseModel], skip: Collection[str] = ()) -> Callable[[
             shown = field.default_factory is None and field.default not in (None, [], False)
             default = str(field.default).lower() if field.default is True else field.default
             text = f"{field.description} Default: {default}." if shown else field.description
-            option = typer.Option(flag, help=text, show_default=False, callback=_not_a_flag)
+            # typer 0.15 fails on a list that has a callback and is not given.
+            check = _not_a_flag if kind == str | None else None
+            option = typer.Option(flag, help=text, show_default=False, callback=check)
             parameters.append(
                 inspect.Parameter(
                     name,
