@@ -149,5 +149,13 @@ def cli(*arguments, **options):
     return run(sys.executable, "-m", "hicserve", *arguments, **options)
 
 
+def customised(folder, *parts):
+    """An environment in which every Python process first runs this code."""
+    folder.mkdir(exist_ok=True)
+    (folder / "sitecustomize.py").write_text("\n".join(map(textwrap.dedent, parts)))
+    path = os.pathsep.join(filter(None, [str(folder), os.environ.get("PYTHONPATH")]))
+    return os.environ | {"PYTHONPATH": path}
+
+
 def environment_for(server):
     return {**os.environ, "URL": server.url, "HICSERVE_TOKEN": server.token}

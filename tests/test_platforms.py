@@ -14,7 +14,7 @@ import pytest
 from hicserve import _limits
 from hicserve.app.settings import load_settings
 from tests import coolers, nginx
-from tests.servers import Served, connect, run, script
+from tests.servers import Served, connect, customised, run, script
 
 FETCH = """
     import os, sys, cooler, hicserve, numpy as np
@@ -40,14 +40,6 @@ OLD_LIBC = """
         return find(library, "absent" if name in ABSENT else name)
     ctypes.CDLL.__getitem__ = find_old
 """
-
-
-def customised(folder, *parts):
-    """An environment in which every Python process first runs this code."""
-    folder.mkdir(exist_ok=True)
-    (folder / "sitecustomize.py").write_text("\n".join(map(textwrap.dedent, parts)))
-    path = os.pathsep.join(filter(None, [str(folder), os.environ.get("PYTHONPATH")]))
-    return os.environ | {"PYTHONPATH": path}
 
 
 @pytest.mark.parametrize(

@@ -100,10 +100,10 @@ def test_servers_that_are_killed_while_they_write_leave_a_store_of_right_values(
     sample, tmp_path, tmp_path_factory
 ):
     # A write takes microseconds, so each is held up before its end.
-    site = tmp_path_factory.mktemp("site")
-    (site / "sitecustomize.py").write_text(
-        "import sys, time\n"
-        "sys.addaudithook(lambda event, _: event == 'os.rename' and time.sleep(0.05))"
+    env = servers.customised(
+        tmp_path_factory.mktemp("site"),
+        "import sys, time",
+        "sys.addaudithook(lambda event, _: event == 'os.rename' and time.sleep(0.05))",
     )
 
     def keep_writing(server):
@@ -121,7 +121,6 @@ def test_servers_that_are_killed_while_they_write_leave_a_store_of_right_values(
         return done
 
     flags = sample[0], "--cache-dir", tmp_path, "--log-level", "error"
-    env = {"PYTHONPATH": f"{site}{os.pathsep}{servers.ROOT}"}
     with (
         ThreadPoolExecutor() as threads,
         Served(*flags, env=env) as one,
