@@ -15,7 +15,9 @@ import sys
 import tempfile
 from pathlib import Path
 
-import juicer  # beside this script
+sys.path.append(str(Path(__file__).parent))  # for juicer; `python -P` leaves this folder out
+
+import juicer
 import numpy as np
 
 import hicserve
