@@ -45,6 +45,8 @@ def test_a_far_host_is_read_ahead_once_windows_gather(host):
         assert list(read_ranges(file, [(page * PAGE, 9)])) == [DATA[page * PAGE :][:9]]
         if count == 1:
             assert fetched(host) == [PAGE, PAGE]
+            assert 0 < file._host.rate < PAGE / host.delay
+            file._host.rate = 1e8  # It bounds reading ahead, and a busy machine measures less.
     sizes = fetched(host)
     assert (len(sizes) < 30, sum(sizes) < 1.1 * len(DATA)) == (True, True)
 
