@@ -17,6 +17,9 @@ from hicserve.errors import UnreadableFileError
 _SHUFFLE, _DEFLATE = h5py.h5z.FILTER_SHUFFLE, h5py.h5z.FILTER_DEFLATE
 # Before HDF5 1.10.10 and 1.12.3, listing n chunks takes n * n steps.
 _MOST_LISTED_SLOWLY = 4000
+# libdeflate goes byte by byte once it nears the end of its input, and a chunk's last few bytes
+# stand for whole planes of zeros. With these after them, it is up to twelve times as fast.
+_PADDING = bytes(64)
 _hdf5_type = cache(h5py.h5t.py_create)
 
 # From a length and an offset to the file's bytes.
@@ -76,7 +79,9 @@ class Chunks:
             return values
         try:
             plain = (
-                deflate.zlib_decompress(data, nbytes) if _DEFLATE in applied else bytearray(data)
+                deflate.zlib_decompress(data + _PADDING, nbytes)
+                if _DEFLATE in applied
+                else bytearray(data)
             )
         except deflate.DeflateError:
             plain = bytearray()
