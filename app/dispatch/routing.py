@@ -21,7 +21,7 @@ _SHARE = 1 << 21
 _SMALLEST_JOB, _LARGEST_JOB = 1 << 20, 9 << 20
 _PER_WINDOW = 1 << 15
 _PER_DECODED_ROW = 4000
-_PER_TRANSFORMED_CELL = 4
+_PER_TRANSFORMED_CELL = 3
 _MOST_ROWS = 4096  # of a share
 
 # A view with steps holds arrays, and so cannot be a key.
@@ -53,10 +53,12 @@ class Router:
         height, width = table.item(0, 2), table.item(0, 3)
         steps, decoding = views[0].steps, self.decoding
         packed = [pickle.dumps(view) if steps else _pack_plain(view) for view in views]
-        cost = height * width * (_PER_TRANSFORMED_CELL if steps else 1) + _PER_WINDOW
-        cost = len(table) * (cost + decoding * max(height, width) * _PER_DECODED_ROW)
+        cost = height * width + _PER_WINDOW + decoding * max(height, width) * _PER_DECODED_ROW
+        cost *= len(table)
+        # Steps are worth an idle worker, but not a longer queue: their results may be cached.
+        with_steps = cost + bool(steps) * len(table) * height * width * _PER_TRANSFORMED_CELL
         large = not steps and (height * width > _SHARE // 2 or max(height, width) > _MOST_ROWS)
-        count = max(-(-cost // _LARGEST_JOB), min(self.idle, cost // _SMALLEST_JOB))
+        count = max(-(-cost // _LARGEST_JOB), min(self.idle, with_steps // _SMALLEST_JOB))
         if large or (count > 1 and decoding):
             lo, hi = windows.stored_rows(np.array([view.symmetric for view in views])[view_of])
             item = np.arange(len(lo))

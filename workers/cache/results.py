@@ -142,7 +142,8 @@ def _copy(kept: Array, out: Array, flips: int) -> None:
         out[...] = kept[:: -1 if flips & 2 else 1, :: -1 if flips & 1 else 1]
     else:
         bits = f"u{out.itemsize}"
-        _mirror_triangle(kept.view(bits), out.view(bits))
+        # The copy reads memory in order. After it, the kernel's jumps stay in the CPU's cache.
+        _mirror_triangle(kept.view(bits).copy(), out.view(bits))
 
 
 @kernel(*(f"void(u{size}[::1], u{size}[::1])" for size in (1, 2, 4, 8)))

@@ -105,6 +105,13 @@ def test_a_batch_is_cut_for_idle_workers_or_for_its_size(count, idle, decoding, 
     assert len(route(idle, decoding, make_views(), view_of, windows)[0]) == jobs
 
 
+@pytest.mark.parametrize(("idle", "jobs"), [(0, 1), (16, 16)])
+def test_steps_cut_a_batch_further_only_for_idle_workers(idle, jobs):
+    rng, views = np.random.default_rng(0), make_views(((T.Log(), None),))
+    windows, view_of = make_windows(rng, 32, np.array([500, 500])), rng.integers(0, 3, 32)
+    assert len(route(idle, False, views, view_of, windows)[0]) == jobs
+
+
 @given(seed=st.integers(0, 2**32), idle=st.integers(0, 9), decoding=st.booleans())
 def test_a_transformed_window_is_never_cut(seed, idle, decoding):
     rng, views = np.random.default_rng(seed), make_views(((T.Log(), None),))

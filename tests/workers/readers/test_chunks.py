@@ -1,6 +1,8 @@
 """Which way a column is read. That every way gives the right values is in test_formats."""
 
+import io
 import os
+import zlib
 from types import SimpleNamespace
 
 import deflate
@@ -50,6 +52,19 @@ def test_a_busy_column_is_read_by_its_table_of_chunks(dataset, monkeypatch):
     reads.clear()
     np.testing.assert_array_equal(busy.read(0, 800), VALUES)
     assert len(reads) == 100
+
+
+def test_a_chunk_that_is_cut_short_at_any_byte_is_damaged():
+    packed = zlib.compress(VALUES.view(np.uint8).reshape(-1, 8).T.tobytes())
+    with h5py.File(io.BytesIO(), "w") as file:
+        cut = file.create_dataset("x", (800 * len(packed),), "i8", chunks=(800,), **GZIP)
+        for lost in range(len(packed)):
+            cut.id.write_direct_chunk((800 * lost,), packed[: len(packed) - lost])
+        chunks = Chunks(cut, VALUES.dtype, 800, [2, 1], False)
+        np.testing.assert_array_equal(chunks.inflate(0).T.copy().view("i8").ravel(), VALUES)
+        for lost in range(1, len(packed)):
+            with pytest.raises(errors.UnreadableFileError, match="damaged"):
+                chunks.inflate(lost)
 
 
 @pytest.mark.parametrize(("count", "listed"), [(100, True), (5000, False)])
