@@ -200,6 +200,33 @@ def test_contacts_that_are_certainly_in_both_orders_count_once(read):
     assert read(body(mirrored(CONTACTS))) == (pixels_of(CONTACTS), {"kept": 300, "mirrored": 300})
 
 
+CIS, TRANS = ([row for row in CONTACTS if (row[0] == row[2]) == cis] for cis in (True, False))
+DIAGONAL = [("chr1", 5, "chr1", 5, 0, 0)]
+
+
+@pytest.mark.parametrize(
+    ("twice", "once"),
+    [
+        (TRANS, CIS + DIAGONAL),
+        (CIS, TRANS),
+        (TRANS[:8], CIS),
+        (CIS + TRANS[:2], []),
+        (CIS, TRANS[:2]),
+    ],
+    ids=["trans", "cis", "little trans", "all, with two in trans", "all but two in trans"],
+)
+def test_cis_and_trans_may_each_be_in_both_orders(read, twice, once):
+    fates = {"kept": len(twice + once), "mirrored": len(twice)}
+    assert read(body(once + mirrored(twice))) == (pixels_of(twice + once), fates)
+
+
+def test_duplicates_in_any_order_are_not_taken_for_both_orders(read):
+    shuffler = random.Random(0)
+    repeated = [shuffler.choice(mirrored([row])) for row in CONTACTS * 2]
+    for contacts in (repeated, CIS + mirrored(TRANS[:2]), CIS + TRANS + mirrored(TRANS[:30])):
+        assert read(body(contacts)) == (pixels_of(contacts), {"kept": len(contacts)})
+
+
 def test_a_deep_unflipped_list_is_not_taken_for_one_in_both_orders(read):
     contacts = draw(2, 3000, {"a": 12})
     assert read(body(contacts), 1, sizes={"a": 12})[0] == pixels_of(contacts, 1, {"a": 12})
@@ -237,8 +264,10 @@ BAD = {
     "has other lengths": with_row(header(SIZES | {"chr3": 9})),
     "match no length, such as 'NC_": body(CONTACTS).replace("chr1", "NC_1").replace("chr2", "NC_2"),
     r"all of its rows are dropped \(300 duplicate": PAIRS.replace("UU", "DD"),
-    "no rows": header(),
-    "nearly every contact in both orders": body(mirrored(CONTACTS)[1:]),
+    "no rows, and no whole #columns: line": header()[:-9],
+    "no rows.*cut short": header().removesuffix(COLUMNS),
+    "nearly every cis contact in both orders": body(mirrored(CIS)[1:]),
+    "nearly every trans contact in both": body(CIS + mirrored(TRANS)[1:]),
     "not so exactly": body([*mirrored(CONTACTS), ("chr1", 5, "chr1", 5, 0, 0)]),
     "bin numbers": header(dict.fromkeys(SIZES, 10**8)) + body(CONTACTS),
     "line 1 is no row of": "0 chr1 5 0 16 chr1 9 1 2.5\n",
@@ -282,6 +311,8 @@ def test_a_matrix_follows_its_ids_and_counts_two_equal_triangles_once(read):
     rows = f"9\t9\t2.000\n9\t8\t0.5\n6\t8\t{2**40}\n"
     assert read(rows)[0] == expected
     assert read(rows + f"8 9 0.5\n8 6 {2**40}") == (expected, {"kept": 3, "mirrored": 2})
+    bed = BED.replace("chr1\t30\t40", "chr2\t0\t10")
+    assert read(rows + f"8 6 {2**40}", bed=bed) == (expected, {"kept": 3, "mirrored": 1})
 
 
 def test_a_table_of_bins_may_count_from_one():

@@ -138,6 +138,23 @@ def test_lists_merge_with_each_other_and_with_coolers(lists):
     np.testing.assert_array_equal(np.triu(found), binned(DEEP + GOOD, 2048)[:25, :25])
 
 
+def test_a_cell_with_a_header_and_no_rows_is_zeros(lists, name, tmp_path):
+    (tmp_path / "a.pairs.gz").write_bytes(gzip.compress(header().encode()))
+    (tmp_path / "b.pairs").write_text("chrom1\tpos1\tchrom2\tpos2\r\n")
+    name(f"a,{tmp_path}/a.pairs.gz,30,", f"b,{tmp_path}/b.pairs,,")
+    assert lists.info("a").total_count == lists.info("b").rows["kept"] == 0
+    assert lists.fetch_batch(["a", "b"], ["chr1"], **RAW).tolist() == [[[[0] * 25] * 25]] * 2
+    features = lists.features(["a", "H1"], 9000, resolution=2048)
+    assert features.any(axis=1).tolist() == [False, True]
+    for options in (RAW, {"resolution": 2048, "derive": True}):
+        merged, alone = (
+            lists.fetch(one, "chr1", **options) for one in (hicserve.Merged(["a", "H1"]), "H1")
+        )
+        np.testing.assert_array_equal(merged, alone)
+    with pytest.warns(hicserve.HicserveWarning, match="too few contacts"):
+        assert np.isnan(lists.fetch("a", "chr1", resolution=2048, derive=True)).all()
+
+
 def test_higlass_and_the_page_show_a_list(lists):
     sizes = request(lists, "/api/v1/tileset_info/", d="H1").json["H1"]["resolutions"]
     (tile,) = request(lists, "/api/v1/tiles/", d=f"H1.{len(sizes) - 1}.0.0").json.values()

@@ -7,7 +7,7 @@ from hicserve._genome.bins import Bins
 from hicserve.workers.protocol.jobs import FileJob
 
 # In the keys of indexes, tiles and weights, and in records. Change it only with the counts.
-METHOD = "list 1"
+METHOD = "list 2"
 # What may become of a row.
 FATES = ("kept", "unmapped", "duplicate", "low_mapq", "unknown_chromosome", "mirrored")
 

@@ -45,22 +45,22 @@ class IndexWriter:
         self._origins, self._binned = origins, binned
         self._keys, self._spare, self._distances = (np.empty(_RUN, np.int64) for _ in range(3))
         self._values = np.empty(_RUN * binned, np.uint64)
-        self._sides = np.zeros((3, 2), np.uint64)
-        self._sample = np.zeros((_SAMPLED, 3), np.uint64)
-        self._sample[:, 0] = np.iinfo(np.uint64).max
-        # Flipped pairs have blocks of their own, which can so be left out in the end.
-        self._tables: tuple[list[Ints], list[Ints]] = [], []
+        self._sides = np.zeros((2, 3, 2), np.uint64)
+        self._sample = np.zeros((2, _SAMPLED, 3), np.uint64)
+        self._sample[..., 0] = np.iinfo(np.uint64).max
+        # Each part has blocks of its own, which can so be left out in the end.
+        self._tables = [[np.empty((0, LENGTH + 1), np.int64)] for _ in range(kernels.PARTS)]
 
     def add(self, parsed: Parsed) -> Iterator[bytes]:
         # Reversed, the bytes of a round number are a small one.
         values = _NO_VALUES if parsed.values is None else parsed.values.view(np.uint64).byteswap()
-        ends = parsed.ends
+        ends, in_trans = parsed.ends, parsed.in_trans
         while count := min(ends.shape[1], _RUN - self.waiting):
             run = self.waiting, self._keys, self._distances, self._sides, self._sample
-            kernels.add_to_run(ends[0, :count], ends[1, :count], values[:count], *run)
+            kernels.add_to_run(ends[0, :count], ends[1, :count], in_trans, values[:count], *run)
             self._values[self.waiting : self.waiting + count] = values[:count]
             self.waiting += count
-            ends, values = ends[:, count:], values[count:]
+            ends, in_trans, values = ends[:, count:], in_trans[count:], values[count:]
             if self.waiting == _RUN:
                 yield from self.flush()
 
@@ -71,11 +71,12 @@ class IndexWriter:
         for shift in shifts:
             kernels.sort_by_digit(keys, kernels.RUN_BITS + shift, shift == shifts[-1], spare)
             keys, spare = spare, keys
-        sides = np.split(keys, [keys.searchsorted(1 << kernels.POSITION_BITS + kernels.RUN_BITS)])
+        firsts = np.arange(1, kernels.PARTS) << kernels.POSITION_BITS + kernels.RUN_BITS
+        parts = np.split(keys, keys.searchsorted(firsts))
         step = _BLOCK * _BLOCKS_AT_ONCE
         out = np.empty(_MOST_BYTES_A_PAIR * min(step, len(keys)), np.uint8)
-        for side, tables in zip(sides, self._tables, strict=True):
-            for some in (side[start : start + step] for start in range(0, len(side), step)):
+        for part, tables in zip(parts, self._tables, strict=True):
+            for some in (part[start : start + step] for start in range(0, len(part), step)):
                 order = some & (1 << kernels.RUN_BITS) - 1
                 values = self._values.take(order) if self._binned else _NO_VALUES
                 table = np.empty((-(-len(some) // _BLOCK), LENGTH + 1), np.int64)
@@ -88,9 +89,11 @@ class IndexWriter:
 
     def ending(self, rows: RowCounts) -> bytes:
         """After the last `flush`."""
-        mirrored = int(self._sides[1, 0]) if self._is_mirrored() else 0
+        repeats = [self._is_mirrored(trans) for trans in (0, 1)]
+        mirrored = int(self._sides[repeats, 1, 0].sum())
         rows.fates.update(kept=rows.fates["kept"] - mirrored, mirrored=mirrored)
-        table = np.concatenate(self._tables[0] + self._tables[1] * (not mirrored))
+        in_order, cis, trans = self._tables
+        table = np.concatenate(in_order + cis * (not repeats[0]) + trans * (not repeats[1]))
         parts = (
             table[np.argsort(table[:, FIRST])].tobytes(),
             np.array(self._origins, np.int64).tobytes(),
@@ -98,21 +101,26 @@ class IndexWriter:
         )
         return b"".join(parts) + _END.pack(*map(len, parts))
 
-    def _is_mirrored(self) -> bool:
-        """Whether the flipped pairs certainly repeat the others. Raises if they may."""
-        ordered, flipped, diagonal = self._sides.tolist()
-        one, other = self._sample[self._sample[:, 1:].any(axis=1), 1:].T
+    def _is_mirrored(self, trans: int) -> bool:
+        """Whether the flipped pairs of cis, or trans, surely repeat others. Raises if they may."""
+        ordered, flipped, diagonal = self._sides[trans].tolist()
+        counts = self._sample[..., 1:]
+        one, other = counts[trans, counts[trans].any(axis=1)].T
+        if not np.any(one * other):
+            return False
         if self._binned:
-            if ordered != flipped and np.any(one * other):
+            if ordered != flipped:
                 raise UnreadableFileError("it holds both triangles, and they differ. Keep one")
-            return bool(ordered == flipped)
+            return True
+        if len(one) < _TELLING_CONTACTS:  # then the whole list speaks for them
+            one, other = counts[counts.any(axis=2)].T
         if len(one) < _TELLING_CONTACTS or np.mean(one == other) < _MOSTLY:
             return False
         # A contact whose ends are equal may be there once or twice.
         if ordered != flipped or diagonal[0]:
             raise UnreadableFileError(
-                "it holds nearly every contact in both orders, but not so exactly that each could "
-                "be counted once. Keep one row of each"
+                f"it holds nearly every {'trans' if trans else 'cis'} contact in both orders, but "
+                "not so exactly that each could be counted once. Keep one row of each"
             )
         return True
 

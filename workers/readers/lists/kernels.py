@@ -13,8 +13,9 @@ FINISHED, NEW_NAME, WRONG_WIDTH, NO_POSITION, NO_QUALITY, OUTSIDE, REMARK = rang
 NO_PLACE, NO_LENGTH = -1, -2
 # Places in the state of parsing. It starts with the first five of `FATES`.
 KEPT, UNMAPPED, DUPLICATE, LOW_MAPQ, UNKNOWN, LINES, START, TAKEN, SLOT, CELL = range(10)
-# A pair's key is whether it was flipped, its lower position, and its number in its run.
-RUN_BITS, POSITION_BITS, DIGIT_BITS = 23, 39, 11
+# A pair's key is its part, its lower position, and its number in its run. The parts are the pairs
+# in order, those flipped in cis, and those flipped in trans.
+RUN_BITS, POSITION_BITS, DIGIT_BITS, PARTS = 23, 38, 11, 3
 # The columns of the table of blocks. LOWEST is the least of the higher positions.
 FIRST, LAST, LOWEST, COUNT, OFFSET, LENGTH = range(6)
 
@@ -35,7 +36,7 @@ def _number(text: Array, start: int, end: int) -> int:
 
 @kernel(
     f"i8({_TEXT}, u8[::1], b1[::1], b1, UniTuple(i8, 7), i8, i8, i8, u8[::1], i4[::1], i8[::1],"
-    " i8[::1], i8[::1], i8[:, ::1], i8[::1])",
+    " i8[::1], i8[::1], i8[:, ::1], b1[::1], i8[::1])",
     nogil=True,
 )
 def parse_rows(
@@ -53,6 +54,7 @@ def parse_rows(
     reach: Ints,
     cuts: Ints,
     out: Ints,
+    in_trans: Array,
     state: Ints,
 ) -> int:
     """Add the rows' positions along the genome to `out`, from the byte `state[START]` on.
@@ -143,6 +145,7 @@ def parse_rows(
                 reach[chrom1], reach[chrom2] = max(reach[chrom1], one), max(reach[chrom2], two)
                 out[0, state[TAKEN]] = origins[chrom1] + one - 1
                 out[1, state[TAKEN]] = origins[chrom2] + two - 1
+                in_trans[state[TAKEN]] = chrom1 != chrom2
                 state[TAKEN] += 1
         state[LINES] += byte == _LF
         line, cells = start, 0
@@ -156,10 +159,14 @@ def _mix(value: np.uint64) -> np.uint64:
     return mixed ^ (mixed >> np.uint64(31))
 
 
-@kernel("void(i8[::1], i8[::1], u8[::1], i8, i8[::1], i8[::1], u8[:, ::1], u8[:, ::1])", nogil=True)
+@kernel(
+    "void(i8[::1], i8[::1], b1[::1], u8[::1], i8, i8[::1], i8[::1], u8[:, :, ::1], u8[:, :, ::1])",
+    nogil=True,
+)
 def add_to_run(
     ones: Ints,
     twos: Ints,
+    in_trans: Array,
     values: Array,
     at: int,
     keys: Ints,
@@ -171,31 +178,33 @@ def add_to_run(
 
     `sides` has a count and a sum of hashes, for pairs in order, flipped, and on the diagonal. Each
     row of `sample` holds the pair of the least hash that fell to it, and its count in each order.
+    Both come twice: for cis, and for trans.
     """
     for k in range(len(ones)):
         low, high, flipped = min(ones[k], twos[k]), max(ones[k], twos[k]), int(ones[k] > twos[k])
-        keys[at + k] = (flipped << POSITION_BITS | low) << RUN_BITS | at + k
+        trans = np.int64(in_trans[k])
+        keys[at + k] = (flipped << trans << POSITION_BITS | low) << RUN_BITS | at + k
         distances[at + k] = high - low
         code = _mix(np.uint64(low) * np.uint64(0x9E3779B97F4A7C15) + np.uint64(high))
         side = flipped if low < high else 2
-        sides[side, 0] += np.uint64(1)
-        sides[side, 1] += _mix(code ^ values[k]) if len(values) else code
-        slot = code & np.uint64(len(sample) - 1)
-        if code <= sample[slot, 0] and low < high:
-            if code < sample[slot, 0]:
-                sample[slot, 0], sample[slot, 1], sample[slot, 2] = code, 0, 0
-            sample[slot, 1 + flipped] += np.uint64(1)
+        sides[trans, side, 0] += np.uint64(1)
+        sides[trans, side, 1] += _mix(code ^ values[k]) if len(values) else code
+        slot = code & np.uint64(sample.shape[1] - 1)
+        if code <= sample[trans, slot, 0] and low < high:
+            if code < sample[trans, slot, 0]:
+                sample[trans, slot, 0], sample[trans, slot, 1], sample[trans, slot, 2] = code, 0, 0
+            sample[trans, slot, 1 + flipped] += np.uint64(1)
 
 
 @kernel("void(i8[::1], i8, i8, i8[::1])", nogil=True)
 def sort_by_digit(keys: Ints, shift: int, last: int, out: Ints) -> None:
-    """A pass of a radix sort, by the bits from `shift` on. With `last` 1, flipped pairs go behind.
+    """A pass of a radix sort, by the bits from `shift` on. With `last` 1, by part before those.
 
     Three take a third of the time of NumPy's sort.
     """
     mask, flag = (1 << DIGIT_BITS) - 1, POSITION_BITS + RUN_BITS - DIGIT_BITS
-    behind = last << DIGIT_BITS
-    counts = np.zeros(2 << DIGIT_BITS, np.int64)
+    behind = 3 * last << DIGIT_BITS
+    counts = np.zeros(PARTS << DIGIT_BITS, np.int64)
     for key in keys:
         counts[np.uint64(key >> shift & mask | key >> flag & behind)] += 1
     places = counts.cumsum() - counts

@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from hicserve._arrays import Floats, Ints
+from hicserve._arrays import Array, Floats, Ints
 from hicserve._genome.misspellings import renamed
 from hicserve._messages import choices, quote
 from hicserve.errors import UnreadableFileError
@@ -35,6 +35,7 @@ _PIXEL = np.dtype([("ids", np.int64, 2), ("count", np.float64)])
 
 class Parsed(NamedTuple):
     ends: Ints  # (2, rows)
+    in_trans: Array
     values: Floats | None = None
 
 
@@ -74,10 +75,11 @@ class PairParser:
         gaps = np.packbits(marked, bitorder="little").view("<u8")
         if self._out.shape[1] * self._fewest < len(text):
             self._out = np.empty((2, 2 * len(text) // self._fewest + 1), np.int64)
-        out, state[START], state[TAKEN] = self._out, 0, 0
+        ends, in_trans = out = self._out, np.empty(self._out.shape[1], bool)
+        state[START], state[TAKEN] = 0, 0
         shape = self._separates, head.separators == b"\t", self._columns, self._fewest, self._most
         tables = self._hashes, self._meanings, self._origins, self._reach, self._cuts
-        while stop := kernels.parse_rows(text, gaps, *shape, self._min_mapq, *tables, out, state):
+        while stop := kernels.parse_rows(text, gaps, *shape, self._min_mapq, *tables, *out, state):
             if (
                 stop != kernels.NEW_NAME
                 and (end := after_remarks(lines, state[START])) > state[START]
@@ -87,10 +89,10 @@ class PairParser:
             cell = lines[slice(*self._cuts[2 * state[CELL] :][:2])].decode(errors="replace")
             if fault := self._learn(cell) if stop == kernels.NEW_NAME else self._fault(stop, cell):
                 raise bad_line(state[LINES] + 1, first_line(lines, state[START]), fault)
-        return Parsed(out[:, : state[TAKEN]].copy())
+        return Parsed(ends[:, : state[TAKEN]].copy(), in_trans[: state[TAKEN]].copy())
 
     def finish(self) -> RowCounts:
-        """Raises if the map would be empty, or plainly not the list's."""
+        """Raises if the map would have none of the rows, or plainly not the list's."""
         fates = dict(zip(FATES, self._state[:LINES].tolist(), strict=False))
         kept, lengths = fates["kept"], np.diff(self._origins)
         reach = self._reach[: len(lengths)]
@@ -107,7 +109,7 @@ class PairParser:
                 f"chromosome that lacks rows, such as {quote(lost[1])}. Rename it, or give it "
                 "a length"
             )
-        if not kept:
+        if not kept and any(fates.values()):
             why = ", ".join(f"{count:,} {fate}" for fate, count in fates.items() if count)
             raise UnreadableFileError(f"all of its rows are dropped ({why})")
         used = np.count_nonzero(reach)
@@ -173,6 +175,7 @@ class PixelParser:
         assert reading.frame.ids is not None
         self._order = np.argsort(reading.frame.ids)
         self._ids = reading.frame.ids[self._order]
+        self._offsets = np.array(reading.frame.bins.offsets)
         self._lines, self._rows = head.lines, 0
 
     def parse(self, lines: bytes) -> Parsed:
@@ -198,5 +201,7 @@ class PixelParser:
             if (self._ids[places] != table["ids"].T).any():
                 return "has an id that is not in its .bed"
             if np.isfinite(table["count"]).all():
-                return Parsed(np.ascontiguousarray(self._order[places]), table["count"].copy())
+                ends = np.ascontiguousarray(self._order[places])
+                one, other = self._offsets.searchsorted(ends, side="right")
+                return Parsed(ends, one != other, table["count"].copy())
         return "is not two ids and a count"

@@ -114,7 +114,13 @@ def read_head(blocks: Iterator[Lines]) -> tuple[Head, Iterator[Lines]]:
         if start < len(text):
             rows = itertools.chain([Lines(text[start:], done)], blocks)
             return _understand(bytes(top), first_line(text, start)), rows
-    raise UnreadableFileError("it has no rows")
+    # That line ends a header. Without it, this may be the start of any list.
+    if not (columns := columns_in(bytes(top))) or not top.endswith((b"\n", b"\r")):
+        raise UnreadableFileError(
+            "it has no rows, and no whole #columns: line, so it may be cut short. An empty list "
+            "needs that line"
+        )
+    return _understand(bytes(top), " ".join(columns).encode()), blocks
 
 
 def after_remarks(text: bytes, start: int) -> int:
