@@ -61,6 +61,10 @@ def change_of(row: Row, number: int, alt: str) -> Change | str:
     """That of the row's ALT of this number, from 0, or else why it describes no sequence."""
     if is_bases(alt) and row.is_bare_insertion and alt != "N":
         return Change("replace", row.pos, row.pos, alt.upper().removeprefix("N"))
+    if is_bases(alt) and row.has_blank_anchor(alt):
+        # Sniffles has no base before a deletion, and SVLEN then counts all of REF.
+        whole = len(alt) == 1 and _info(row).get("SVLEN", "").lstrip("-") == str(len(row.ref))
+        return Change("replace", row.pos - whole, row.pos - 1 + len(row.ref), alt[1:].upper())
     if is_bases(alt):
         return _replacement(row, alt.upper())
     if alt in NO_ALLELE:
@@ -96,12 +100,19 @@ def _replacement(row: Row, alt: str) -> Change | str:
     return Change("replace", start + head, start + head + len(old), new)
 
 
-def _symbolic(row: Row, number: int, symbol: str) -> Change | str:
+def _info(row: Row) -> dict[str, str]:
     pairs = (entry.partition("=") for entry in row.info.split(";"))
-    info = {key: value for key, _, value in pairs if value not in ("", ".")}
-    family = symbol.partition(":")[0]
+    return {key: value for key, _, value in pairs if value not in ("", ".")}
+
+
+def _symbolic(row: Row, number: int, symbol: str) -> Change | str:
+    info, family = _info(row), symbol.partition(":")[0]
     # Manta's bases at the junction. Other callers' END of an insertion is no deletion.
-    between = info["SVINSSEQ"].upper() if is_bases(info.get("SVINSSEQ", "")) else ""
+    between = info.get("SVINSSEQ", "").upper()
+    if between and not is_bases(between):
+        return "its SVINSSEQ is not one run of bases"
+    if between and family in ("INV", "TRA"):
+        return "only breakends can say where its SVINSSEQ lies, and on which strand"
     if family == "INS":
         bases = info.get("SEQ") or info.get("SVINSSEQ") or ""
         if not is_bases(bases) or "," in row.alt:
@@ -124,8 +135,7 @@ def _symbolic(row: Row, number: int, symbol: str) -> Change | str:
         end = row.pos + abs(_whole(row, lengths[min(number, len(lengths) - 1)]))
     if end <= row.pos:
         return "neither END nor SVLEN gives its length"
-    # An inversion has two junctions, and the row does not say at which they are.
-    return Change(kind, row.pos, end, "" if kind == "invert" else between)
+    return Change(kind, row.pos, end, between)
 
 
 def _junction(pos: int, chrom: str, mate: int, strands: Any, bases: str) -> Change:

@@ -97,19 +97,20 @@ class Haplotypes:
 
     def _call(self, row: Row, number: int, alt: str) -> tuple[int, int, str, bool]:
         ref, start = row.ref.upper(), row.pos - 1
-        literal = is_bases(alt) and not row.is_bare_insertion
+        literal = is_bases(alt) and not (row.is_bare_insertion or row.has_blank_anchor(alt))
         if len(ref) == len(alt) and literal:
             return start, start + len(ref), alt, False
         change = change_of(row, number, alt)
-        if isinstance(change, str) or change.kind != "replace":
+        if isinstance(change, str):
+            raise TableError(f"{row} is {quote(alt)}, but {change}. Mend it, or leave it out.")
+        if change.kind != "replace":
             raise TableError(
                 f"{row} is {quote(alt)}, but a haplotype takes only bases and <DEL> with its END. "
                 "Leave such rows out, or score them with a VariantLoader."
             )
         if not literal:
             self._reference.check_within(row, row.chrom, change.end)
-            bases = "" if alt.startswith("<DEL") else change.bases  # bcftools reads no SVINSSEQ
-            return change.start, change.end, bases, True
+            return change.start, change.end, change.bases, change.start > start
         anchored = ref[0] == alt[0] and (change.start == change.end or not change.bases)
         return start + anchored, start + len(ref), alt[anchored:], anchored
 

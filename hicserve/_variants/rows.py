@@ -33,6 +33,10 @@ class Row(NamedTuple):
         """As Sniffles writes one without a genome: REF is N, and ALT is the new bases alone."""
         return self.ref == "N" and self.has_type("INS")
 
+    def has_blank_anchor(self, alt: str) -> bool:
+        """Whether this ALT makes a plain indel, with N in the place of the base before it."""
+        return alt[0] in "Nn" and (len(alt) == 1) != (len(self.ref) == 1)
+
     def has_type(self, svtype: str) -> bool:
         return f";SVTYPE={svtype};" in f";{self.info};"
 

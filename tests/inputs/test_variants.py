@@ -401,10 +401,40 @@ def test_rows_as_callers_write_them(served, genome, tmp_path):
     rows = [("chr1", 100, "N", *case[:2]) for case in cases]
     vcf = write_vcf(tmp_path / "a.vcf", [*rows, ("chr1", 100, "N", "<DEL>", "CHR2=chr2;END=500")])
     assert both(whole(served, vcf))[1] == [a[80:100] + case[2][:20] for case in cases]
-    for row, right in ((rows[0], a[110:130]), (rows[6], "AAC" + a[100:117])):
-        dna = DNA("human", variants=write_vcf(vcf, [row]), **CODES)
-        (batch,) = hicserve.Loader(served, None, ["chr1:80-120"], inputs={"dna": dna})
-        assert spelt(batch.inputs["dna"][0]) == a[80:100] + right
+    for k in (0, 1, 6):
+        assert personal(served, write_vcf(vcf, [rows[k]])) == a[80:100] + cases[k][2][:20]
+
+
+def personal(client, vcf):
+    inputs = {"dna": DNA("human", variants=vcf, **CODES)}
+    (batch,) = hicserve.Loader(client, None, ["chr1:80-120"], inputs=inputs)
+    return spelt(batch.inputs["dna"][0])
+
+
+def test_inserted_bases_without_a_place_are_not_ignored(served, tmp_path):
+    rows = [
+        ("chr1", 100, "N", "<INV>", "END=110;SVINSSEQ=AAC"),
+        ("chr1", 100, "N", "<TRA>", "CHR2=chr2;END=500;STRANDS=+-;SVINSSEQ=AAC"),
+        ("chr1", 100, "N", "<DEL>", "END=110;SVINSSEQ=AAC,G"),
+    ]
+    loader = VariantLoader(served, write_vcf(tmp_path / "a.vcf", rows), 40, LETTERS)
+    assert ["SVINSSEQ" in reason for reason in loader.skipped["reason"]] == [True] * 3
+    with pytest.raises(errors.TableError, match="SVINSSEQ"):
+        personal(served, write_vcf(tmp_path / "a.vcf", rows[2:]))
+
+
+def test_n_in_the_place_of_an_indels_first_base_is_no_change(served, genome, tmp_path):
+    a = genome["chr1"]
+    cases = [
+        (100, a[99:110], "N", ".", a[110:]),
+        (100, a[99:110], "n", "SVTYPE=DEL;SVLEN=-10", a[110:]),
+        (101, a[100:110], "N", "SVTYPE=DEL;SVLEN=-10", a[110:]),  # Sniffles
+        (100, a[99], "NAAC", ".", "AAC" + a[100:]),
+        (101, a[100], "N", ".", "N" + a[101:]),
+    ]
+    for *row, right in cases:
+        vcf = write_vcf(tmp_path / "a.vcf", [("chr1", *row)])
+        assert both(whole(served, vcf))[1] == [personal(served, vcf)] == [a[80:100] + right[:20]]
 
 
 def test_an_inversion_that_is_spelt_out_is_the_symbols(served, genome, tmp_path):
