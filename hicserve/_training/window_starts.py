@@ -1,6 +1,7 @@
 """Where on a genome a window may start."""
 
 import copy
+import itertools
 from collections.abc import Iterable, Mapping
 from typing import Any, Literal, NamedTuple, Self, TypedDict
 
@@ -104,8 +105,8 @@ class WindowStarts:
         self._within = None if within is None else _reaches(self._spans(within, 1))
         self._masked = self._intervals(masked, self.resolution)
         self._footprint = Footprint(self.resolution)
-        given = [(chrom, range(first, end)) for chrom, first, end in first_bins or ()]
-        self.runs = self._runs(given or [(chrom, self._starts(chrom)) for chrom in sorted(wanted)])
+        whole = ((chrom, self._starts(chrom)) for chrom in sorted(wanted))
+        self.runs = self._runs(first_bins or [[c, own.start, own.stop] for c, own in whole if own])
         if not len(self.runs):
             raise InvalidRequestError(
                 f"No window of {self.size:,} bp fits. Use a smaller size, or looser filters."
@@ -125,7 +126,7 @@ class WindowStarts:
         """Those of these starts at which the whole footprint obeys the filters."""
         narrow = copy.copy(self)
         narrow._footprint = footprint
-        narrow.runs = narrow._runs((c, range(a, b)) for c, a, b in self.runs.tolist())
+        narrow.runs = narrow._runs(self.runs.tolist())
         return narrow
 
     def region(self, chrom: int, first_bin: int, strand: Literal["+", "-"] = "+") -> Region:
@@ -148,7 +149,8 @@ class WindowStarts:
         chrom = self.chromosomes.index(region.chrom)
         first, rest = divmod(region.start, self.resolution)
         # Jitter moves by the map's bins, which may be finer than the sampler's.
-        return bool(self.holds(chrom, first) and (not rest or self._obeys(chrom, region.start)))
+        at = region.start
+        return bool(self.holds(chrom, first) and (not rest or self._obeys(chrom, at, at)))
 
     def bound(self, piece: Stretch) -> int:
         """The first base after an allowed piece that `within` or `blacklist` keeps out."""
@@ -160,24 +162,36 @@ class WindowStarts:
             bound = min(bound, reaches[starts.searchsorted(start, side="right")])
         return int(bound)
 
-    def _runs(self, candidates: Iterable[tuple[int, range]]) -> NDArray[np.int64]:
+    def _runs(self, candidates: list[list[int]]) -> NDArray[np.int64]:
+        """What obeys of these runs. Each is halved until it is decided, so no bin has a cost."""
         runs = [np.empty((0, 3), np.int64)]
-        for chrom, firsts in candidates:
-            starts = np.arange(firsts.start, firsts.stop, dtype=np.int64) * self.resolution
-            allowed = self._obeys(chrom, starts)
-            edges = np.flatnonzero(np.diff(allowed, prepend=False, append=False)).reshape(-1, 2)
-            runs.append(np.insert(edges + firsts.start, 0, chrom, axis=1))
+        for chrom, own in itertools.groupby(candidates, lambda run: run[0]):
+            open_runs, kept = np.array([*own], np.int64)[:, 1:], []
+            while len(open_runs):
+                first, last = (open_runs - [0, 1]).T * self.resolution
+                every, some = self._obeys(chrom, np.array([first, last]), np.array([last, first]))
+                kept.append(open_runs[every])
+                lo, hi = open_runs[some & ~every].T
+                open_runs = np.column_stack([lo, (lo + hi) // 2, (lo + hi) // 2, hi]).reshape(-1, 2)
+            edges, uses = np.unique(np.concatenate(kept), return_counts=True)
+            runs.append(np.insert(edges[uses == 1].reshape(-1, 2), 0, chrom, axis=1))
         return np.concatenate(runs)
 
-    def _obeys(self, chrom: int, starts: Any) -> Any:
-        """Whether the footprint from each start obeys the filters. Padding is no bin."""
+    def _obeys(self, chrom: int, early: Any, late: Any) -> Any:
+        """Whether all that the footprints from two starts span obeys the filters.
+
+        If so, those from all starts between them do. With the two swapped it judges what the
+        footprints share, and if that fails, they all do. Padding is no bin.
+        """
         footprint = self._footprint
-        first, end = self._map_span(chrom, starts)
+        (first, inner_end), (inner_first, end) = (self._map_span(chrom, s) for s in (early, late))
         limit = _rounded_up(self.chromosomes.lengths[chrom], footprint.resolution)
         obeys = (end <= limit) | footprint.padded
         if chrom in self._banned:
-            reach = footprint.reach
-            obeys &= _overlap(self._banned[chrom], first - reach, end + reach) == 0
+            banned, low, high = self._banned[chrom], first - footprint.reach, end + footprint.reach
+            # Footprints that share nothing all fail if all that lies between them is banned.
+            has_room = _overlap(banned, high - 1, low + 1) < low - high + 2
+            obeys &= np.where(low < high, _overlap(banned, low, high) == 0, has_room)
         if self._within is not None:
             starts, reaches = self._within.get(chrom, _NOWHERE)
             length = self.chromosomes.lengths[chrom]
@@ -187,9 +201,9 @@ class WindowStarts:
             )
             obeys &= reaches[starts.searchsorted(low, side="right")] >= high
         if chrom in self._masked:  # of the map alone: DNA and tracks have no masked bins
-            first, end = np.clip(first, 0, limit), np.clip(end, 0, limit)
-            share = _overlap(self._masked[chrom], first, end) / np.maximum(end - first, 1)
-            obeys &= share <= self._max_masked
+            first, end, low, high = np.clip([first, end, inner_first, inner_end], 0, limit)
+            share = _overlap(self._masked[chrom], first, end) / np.maximum(high - low, 1)
+            obeys &= np.minimum(share, 1) <= self._max_masked
         return obeys
 
     def _map_span(self, chrom: int, starts: Any) -> tuple[Any, Any]:
