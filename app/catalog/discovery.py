@@ -57,7 +57,7 @@ class Entry:
     group: str
     names: list[str]
     folder: str = ""  # tells it from a namesake below another path
-    metadata: dict[str, str] = field(default_factory=dict)
+    metadata: dict[str, str] = field(default_factory=dict)  # for clients, so without secrets
     name: str = ""  # the first of `names` that is its alone
     kind: str = "map"  # that of its format
     # These count only if it turns out to be a contact list.
@@ -130,7 +130,8 @@ class Scanner:
         for name, uri, metadata in self.rows:
             location, group = _split_uri(uri)
             kind = self._kind(location)
-            named.append(Entry(location, group, [normal(name)], "", metadata, kind=kind))
+            shown = {key: without_secrets(cell) for key, cell in metadata.items()}
+            named.append(Entry(location, group, [normal(name)], "", shown, kind=kind))
         for entry in named:
             found.pop((entry.location, entry.group), None)
         entries = [*named, *found.values()]
@@ -142,8 +143,9 @@ class Scanner:
             _assign_names(own)
         companion = functools.cache(functools.partial(self._companion, listing))
         usual = companion(self._chromsizes, "/") if self._chromsizes else None
-        for entry, folder in itertools.zip_longest(entries, self._folders):
-            cells = {key.lower(): cell for key, cell in entry.metadata.items() if cell != "NA"}
+        for entry, row, folder in itertools.zip_longest(entries, self.rows, self._folders):
+            written = row.metadata if row else {}
+            cells = {key.lower(): cell for key, cell in written.items() if cell != "NA"}
             sizes = cells.get("chromsizes")
             entry.chromsizes = companion(sizes, folder) if sizes else usual
             entry.min_mapq = cells.get("min_mapq", str(self._min_mapq))

@@ -1,5 +1,6 @@
 """Samples that are the sum of others: which there are, and whether their members agree."""
 
+import re
 from collections import Counter, defaultdict
 from dataclasses import replace
 from itertools import zip_longest
@@ -10,7 +11,7 @@ from hicserve._genome.chromosomes import alias
 from hicserve._messages import choices, quote
 from hicserve.app.catalog.discovery import Entry, Listing, Scanner, normal
 from hicserve.app.catalog.samples import Sample, load_bins
-from hicserve.errors import IncompatibleSamplesError, InvalidRequestError, StartupError
+from hicserve.errors import IncompatibleSamplesError, InvalidRequestError, StartupError, TableError
 from hicserve.workers.protocol.files import Description
 
 FORMAT = "merged"
@@ -66,6 +67,11 @@ def _by_value(columns: list[str], listing: Listing) -> dict[tuple[str, str], lis
     for column in dict.fromkeys(columns):
         for entry in listing.entries:
             if value := entry.metadata.get(column):
+                if re.search(r":/\S*\?", value):  # those that differ there would be summed
+                    raise TableError(
+                        f"--merge-by {quote(column)} has the URL {quote(value)}, whose query no "
+                        "name may show. Merge by a column of labels."
+                    )
                 found[column, normal(value)].append(entry)
     return found
 

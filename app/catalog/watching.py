@@ -65,10 +65,10 @@ class Watcher:
         started, awake = time.monotonic(), _clock.now()
         try:
             listing = await asyncio.to_thread(self._scanner.scan)
+            separate_namesakes(self._merge_by, listing)
         except HicserveError as error:
             self._scanned = float("-inf")
             return error
-        separate_namesakes(self._merge_by, listing)
         if same := listing.entries == self.listing.entries:
             listing.entries, listing.by_name = self.listing.entries, self.listing.by_name
         self.listing, self._scanned = listing, started
