@@ -36,6 +36,7 @@ class Notice(Enum):
     LENGTHS = "Samples {first!r} and {other!r} disagree on the length of {chrom}."
     RESOLUTIONS = "Samples {first!r} and {other!r} have different resolutions."
     SKIPPED_FEATURES = "{count:,} of {total:,} features were skipped, since {reason}."
+    DROPPED_ROWS = "{count:,} rows are dropped for names without a length, such as {names}."
     UNREADABLE = "{problem}{more}"
     NOT_NARROW = (
         "Some counts are no whole numbers up to 32,767, or some weights are above 1e15, so the "

@@ -14,6 +14,7 @@ their length in base pairs, and the others their number of bins.
 import bisect
 import itertools
 import math
+import numbers
 import operator
 import random
 from collections.abc import Iterable, Iterator, Mapping, Sequence
@@ -350,7 +351,7 @@ def hicfoundation(
     (['red', 'green', 'blue'], (1, 1, 224, 224))
     """
     _need_counts("HiCFoundation", changes)
-    if cap is not None and not cap > 0:
+    if cap is not None and not _is_positive(cap):
         raise InvalidRequestError(f"cap is a positive count, not {cap!r}.")
     share: list[Step] = [FillNonFinite(value=0), Log(pseudocount=1)]
     share += [Scale(factor=1 / math.log1p(cap)), Clip(max=1)] if cap else [MinMax(min=0)]
@@ -415,8 +416,11 @@ def deephic(
             "DeepHiC needs values on the scale of counts, which the column 'weight' does not give. "
             "Use balance=False, or weights such as 'KR'."
         )
-    if not (0 < fraction <= 1 and cap > 0):
-        raise InvalidRequestError("fraction is a share above 0 and up to 1, and cap a count.")
+    if not (_is_positive(fraction) and fraction <= 1 and _is_positive(cap)):
+        raise InvalidRequestError(
+            "fraction is a share above 0 and up to 1, and cap the input's count that becomes 1, "
+            f"such as 100. They are {fraction!r} and {cap!r}."
+        )
     drawn: Step = Thin(fraction=fraction, fresh=train)
     target: list[Step] = [Clip(max=255), Scale(factor=1 / 255)]
     if published:
@@ -499,6 +503,10 @@ def schicluster(
     steps = [_COUNTS, *presets.schicluster(published=published), band]
     window = {"resolution": resolution, "transform": steps, "derive": True, "balance": False}
     return window | {"mix": True, "shuffle": train} | changes
+
+
+def _is_positive(number: Any) -> bool:
+    return isinstance(number, numbers.Real) and 0 < float(number) < math.inf
 
 
 def _need_counts(model: str, changes: dict[str, Any]) -> None:

@@ -11,6 +11,7 @@ from typing import Any
 
 from hicserve._genome.bins import Bins
 from hicserve._messages import choices, quote
+from hicserve._warnings import Notice
 from hicserve._wire.options import Options
 from hicserve.app.catalog.discovery import Entry
 from hicserve.app.catalog.list_levels import ListLevels
@@ -136,7 +137,7 @@ class Sample:
                 )
         if self.rows and (count := self.rows.fates.get("unknown_chromosome")):
             names = ", ".join(map(quote, self.rows.unknown))
-            found.append(f"{count:,} rows are dropped for names without a length, such as {names}.")
+            found.append(Notice.DROPPED_ROWS(count=count, names=names))
         return found
 
     def level(self, resolution: int | None) -> Level:
@@ -177,7 +178,7 @@ class Sample:
 
     def view_for(self, level: Level, options: Options) -> View:
         weights = options.balance, options.divisive_weights
-        return self.view(level, *weights, options.field, options.derive)
+        return self.view(level, *weights, options.field, options.derive, options.needs_count_scale)
 
     def view(
         self,
@@ -186,18 +187,22 @@ class Sample:
         divisive: bool | None = None,
         field: str = "count",
         derive: bool | str = False,
+        count_scale: bool = False,
     ) -> View:
-        """A view of what the file holds."""
+        """A view of what the file holds. The last two arguments only decide an error's advice."""
         assert not self.members
         wanted = weight_columns(balance)
         weight = next((name for name in wanted if name in level.weights), None)
         if wanted and weight is None:
             weight = " or ".join(wanted)
             advice = f"To compute weights, use {options_to_compute(wanted, derive)}. "
+            others = f"{choices(level.weights, weight)} {advice * ('weight' not in level.weights)}"
+            if count_scale:
+                suited = [name for name in level.weights if name != "weight"]
+                others = f"The transform needs weights on the scale of counts. {choices(suited)} "
             raise WeightError(
                 f"Sample {self.name!r} has no weight column {quote(weight)} at this resolution. "
-                f"{choices(level.weights, weight)} {advice * ('weight' not in level.weights)}"
-                "For raw counts, use balance=False."
+                f"{others}For raw counts, use balance=False."
             )
         if field not in level.fields:
             raise FieldError(

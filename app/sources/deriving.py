@@ -160,9 +160,10 @@ def _has_weights(sample: Sample, level: Level, wanted: list[str], options: Optio
     if name in level.cis_only or not options.cis_only:
         return True
     if _COMPUTED not in wanted:
+        advice = ", or use balance=True to compute such weights" * (not options.needs_count_scale)
         raise WeightError(
             f"The column {name!r} of {quote(sample.name)} does not say that it is cis-only. Leave "
-            "cis_only out, or use balance=True to compute such weights."
+            f"cis_only out{advice}."
         )
     return False
 
@@ -228,9 +229,10 @@ def _check_computable(sample: Sample, counts: _Counts, wanted: list[str], option
         sample.view_for(counts.level, options)
     what = "Merged sample" if sample.members else f"Resolution {counts.level.resolution} of sample"
     changes = options_to_compute(wanted, options.derive)
+    advice = f"To compute them as cooler balance does, use {changes}. "
     raise WeightError(
-        f"{what} {quote(sample.name)} has no stored weights. To compute them as cooler balance "
-        f"does, use {changes}. For raw counts, use balance=False."
+        f"{what} {quote(sample.name)} has no stored weights. "
+        f"{advice * (not options.needs_count_scale)}For raw counts, use balance=False."
     )
 
 

@@ -26,6 +26,7 @@ class Trait(Flag):
     NEEDS_COUNTS = auto()  # the raw ones, beside the values
     NEEDS_SAMPLE = auto()  # so it cannot run on a user's array
     NEEDS_MEANS = auto()  # the sample's, by distance, for which whole chromosomes are scanned
+    COUNT_SCALE = auto()  # it rounds values down, so they must be as large as counts
     RANDOM = auto()  # it draws from the key of its example, so its results are never cached
 
 

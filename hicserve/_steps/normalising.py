@@ -76,7 +76,7 @@ class ScaleToLargest(Step):
     1.0
     """
 
-    always = Trait.LOCAL | Trait.NEEDS_SAMPLE | Trait.NEEDS_MEANS
+    always = Trait.LOCAL | Trait.NEEDS_SAMPLE | Trait.NEEDS_MEANS | Trait.COUNT_SCALE
 
     step: Literal["scale_to_largest"] = "scale_to_largest"
     cap: float = Field(default=255, ge=1)

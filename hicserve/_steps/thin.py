@@ -93,7 +93,8 @@ class Thin(Step):
     @property
     def traits(self) -> Trait:
         random = Trait.RANDOM if self.fresh or isinstance(self.fraction, tuple) else Trait.NONE
-        return Trait.LOCAL | Trait.NEEDS_SAMPLE | random
+        rounds = Trait.COUNT_SCALE if self.resample else Trait.NONE
+        return Trait.LOCAL | Trait.NEEDS_SAMPLE | random | rounds
 
     def after(self, window: WindowShape) -> WindowShape:
         if not window.untouched:

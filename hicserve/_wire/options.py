@@ -22,6 +22,7 @@ from pydantic import (
 from hicserve._genome.units import parse_bp
 from hicserve._messages import choices, quote
 from hicserve._steps import Step
+from hicserve._steps.base import Trait
 from hicserve._steps.presets import PRESETS, wants_counts
 from hicserve._validation import explain
 from hicserve.errors import InvalidRequestError, TransformError
@@ -137,6 +138,12 @@ class Options(BaseModel):
         elif isinstance(value, Step | str) or callable(value):
             value = [value]
         return _flat_steps(value) if isinstance(value, list | tuple) else value
+
+    @property
+    def needs_count_scale(self) -> bool:
+        """Whether its steps would refuse the column "weight", and so computed weights too."""
+        steps = self.transform or []
+        return wants_counts(steps) or any(Trait.COUNT_SCALE in step.traits for step in steps)
 
     @model_validator(mode="after")
     def _counts_where_needed(self) -> Self:

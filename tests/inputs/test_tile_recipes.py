@@ -1,5 +1,6 @@
 """DeepHiC's and Peakachu's examples, against their published steps on a real map."""
 
+import re
 import shutil
 from pathlib import Path
 
@@ -145,12 +146,23 @@ def test_deephic_says_what_it_needs(client):
     for wrong in ({"balance": True}, {"balance": ["KR", "weight"]}):
         with pytest.raises(errors.InvalidRequestError, match="scale of counts"):
             recipes.deephic(**wrong)
-    with pytest.raises(errors.InvalidRequestError, match="fraction is a share"):
-        recipes.deephic(16)
-    with pytest.raises(errors.WeightError, match="KR"):
-        list(
-            hicserve.Loader(client, "a", ["chr1"], **recipes.deephic(published=True, resolution=10))
-        )
+    for wrong in ({"fraction": 16}, {"fraction": None}, {"cap": None}, {"cap": "100"}):
+        with pytest.raises(errors.InvalidRequestError, match="fraction is a share"):
+            recipes.deephic(**wrong)
+    with pytest.raises(errors.InvalidRequestError, match="cap is a positive count"):
+        recipes.hicfoundation(cap="100")
+
+
+@pytest.mark.parametrize("resolution", [10, 20])
+def test_weights_that_would_be_refused_are_not_advised(client, serve, tmp_path, resolution):
+    bins, pixels = coolers.small_tables()
+    coolers.write(tmp_path / "a.cool", bins.drop(columns="weight"), pixels)
+    corigami = {"transform": "corigami", "balance": "KR", "derive": True}
+    for server in (client, serve(tmp_path)):
+        for options in (recipes.deephic(published=True), corigami):
+            with pytest.raises(errors.WeightError, match="use balance=False") as refused:
+                list(hicserve.Loader(server, "a", ["chr1"], **options | {"resolution": resolution}))
+            assert not re.search(r"balance=True|from: weight", str(refused.value))
 
 
 def test_a_recipe_says_that_it_needs_bins_of_one_size(serve, tmp_path):

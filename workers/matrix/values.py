@@ -89,9 +89,13 @@ def convert(view: View, values: Floats, out: Array) -> None:
         if not infinite.any():
             return
         lost, advice = infinite & np.isfinite(values), "a wider float dtype"
+    elif np.any(np.abs(values) >= 2**53):
+        raise DtypeOverflowError(
+            f"Sample {view.sample!r} has a count of 2^53 or more. Counts are read through float64, "
+            "which may round such a one, so no integer dtype would be exact. Ask for float64."
+        )
     else:
-        # Counts pass through float64, which is exact only so far.
-        lost, advice = (out != values) | (np.abs(values) >= 2**53), "int64 or float64"
+        lost, advice = out != values, "int64 or float64"
         if out.dtype == np.int64 or np.any(values != np.floor(values)):
             advice = "float64"
     if lost.any():

@@ -25,6 +25,7 @@ def own(tmp_path_factory):
     coolers.write(folder / "juicer.cool", bare.assign(KR=1.1), pixels)
     coolers.write(folder / "stale.cool", bins, pixels, attrs={"sum": pixels["count"].sum() // 4})
     coolers.write(folder / "logs.cool", bare, pixels.assign(count=np.log(pixels["count"] / 3)))
+    coolers.write(folder / "vast.cool", bare, pixels.assign(count=2**53 + 1))
     long_bins, long_pixels = coolers.random_tables(1, {"chr1": 500_000}, depth=2)
     coolers.write(folder / "long.cool", long_bins, long_pixels)
     with hicserve.launch(folder, workers=1) as launched:
@@ -106,6 +107,12 @@ def test_cis_only_is_obeyed_whatever_is_stored(own):
 def test_a_map_of_log_ratios_is_not_taken_for_contacts(own, options):
     with pytest.raises(errors.InvalidRequestError, match="negative"):
         own[0].fetch("logs", "chr1", **options)
+
+
+@pytest.mark.parametrize("dtype", ["int32", "int64"])
+def test_a_count_that_float64_rounds_is_refused_for_that_reason(own, dtype):
+    with pytest.raises(errors.DtypeOverflowError, match=r"2\^53 or more.*round.*Ask for float64"):
+        own[0].fetch("vast", "chr2", balance=False, dtype=dtype)
 
 
 def test_a_total_is_counted(own):
