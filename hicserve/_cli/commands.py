@@ -28,7 +28,7 @@ from hicserve._tables.names import parse_columns
 from hicserve._tables.read import read_regions
 from hicserve._validation import explain
 from hicserve._version import __version__
-from hicserve._wire.inputs import DNA, AnyInput, Input, draws_at_random
+from hicserve._wire.inputs import DNA, AnyInput, Contacts, Input
 from hicserve._wire.options import Chooses, Options, options_that_choose, options_to_json
 from hicserve._wire.requests import ExpectedRequest
 from hicserve.app.settings import Settings, load_settings
@@ -223,7 +223,9 @@ def export(
     wanted = _parse_inputs(inputs or "{}", genome)
     if genome or inputs:
         options["inputs"] = {name: each.resolved().to_json() for name, each in wanted.items()}
-    if draws_at_random(options.get("transform"), wanted):
+    if any(
+        own.is_random for own in (Contacts(transform=options.get("transform")), *wanted.values())
+    ):
         raise InvalidRequestError(
             "An export takes no shift, and no fresh or ranged thin. Use a Loader for those."
         )

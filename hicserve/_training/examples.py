@@ -17,6 +17,9 @@ from hicserve._client.session import session_of
 from hicserve._genome.regions import Joined, Region, RegionPair, WindowQuery
 from hicserve._genome.units import parse_bp
 from hicserve._messages import quote
+from hicserve._steps.base import Trait
+from hicserve._steps.chain import having
+from hicserve._tables.values import Column
 from hicserve._training.augmentation import Flip, allowed_shifts, flipped, movable
 from hicserve._training.batch import Batch
 from hicserve._training.dry_runs import Example, check_in_parts
@@ -27,9 +30,9 @@ from hicserve._training.nonzero import NonzeroFilter
 from hicserve._training.own_inputs import AnyInputs, divided, naming, own_input
 from hicserve._training.personal import PersonalInput
 from hicserve._training.random_numbers import Purpose, draw
-from hicserve._training.reading import Window, WithMaps, WithoutMap
+from hicserve._training.reading import Versions, Window, WithMaps, WithoutMap
 from hicserve._training.selection import AnyWindows, Selection
-from hicserve._wire.inputs import DNA, draws_at_random
+from hicserve._wire.inputs import DNA
 from hicserve._wire.options import options_to_json
 from hicserve.errors import InvalidRequestError, ResolutionError
 
@@ -91,6 +94,7 @@ class Examples:
                 raise InvalidRequestError("With mix, name each sample once, and give it a weight.")
             self._mixture_of(selection.given)  # refuses bad weights now
         self._reader: WithMaps | WithoutMap
+        self._compared: Versions = {}  # the samples, when they were last seen to agree
         self._nonzero = None
         if self.samples:
             self._reader = WithMaps(client, self.samples, selection, self.options, self.inputs)
@@ -140,8 +144,7 @@ class Examples:
     def varies(self) -> bool:
         """Whether another epoch has other examples."""
         drawn = any(windows.varies for windows in self._selection.given.values())
-        noisy = draws_at_random(self.options.get("transform"), self.inputs)
-        return bool(self.jitter or self.flip or drawn or self._shares or noisy)
+        return bool(self.jitter or self.flip or drawn or self._shares or self._needs_keys)
 
     @functools.cached_property
     def digest(self) -> str:
@@ -189,17 +192,16 @@ class Examples:
         return self._reader.windows(examples)
 
     def columns(self, examples: Sequence[Example]) -> dict[str, Any]:
-        """Those that every sample's regions have: numbers as arrays, and text as lists."""
-        if not self._column_names:
+        """Numbers as arrays and text as lists, with NaN or "" where a sample's regions lack one."""
+        if not self._blanks:
             return {}
         groups = defaultdict(list)
         for k, example in enumerate(examples):
             groups[self._selection.given[example.sample]].append(k)
-        parts = [
-            own.columns([examples[k].index_in_regions for k in ks]) for own, ks in groups.items()
-        ]
-        order = np.concatenate([*groups.values()]).argsort()
-        joined = {n: np.concatenate([part[n] for part in parts])[order] for n in self._column_names}
+        joined = {name: blank.repeat(len(examples)) for name, blank in self._blanks.items()}
+        for own, ks in groups.items():
+            for name, values in own.columns([examples[k].index_in_regions for k in ks]).items():
+                joined[name][ks] = values if joined[name].dtype != object else [*map(str, values)]
         return {name: own.tolist() if own.dtype == object else own for name, own in joined.items()}
 
     def check(self, stacked: bool) -> None:
@@ -207,7 +209,7 @@ class Examples:
 
         Examples that are `stacked` in batches must all have one shape.
         """
-        self._reader.check_samples()
+        versions = self._reader.check_samples()
         by_size = stacked and "bins" not in self.options
         alike = defaultdict(list)
         for sample, windows in self._windows.items():
@@ -224,6 +226,7 @@ class Examples:
         for name, wanted in self._own.items():
             with naming(name):
                 wanted.check(self._owners, self.mixed)
+        self._compared = versions
 
     def fetch(
         self,
@@ -235,9 +238,11 @@ class Examples:
     ) -> tuple[Batch, list[str]]:
         """A batch of ndarrays, and its warnings. `counts` is as in a `BatchRequest`."""
         examples, keys = self.examples(epoch, numbers, cancellation), None
-        if draws_at_random(self.options.get("transform"), self.inputs):
+        if self._needs_keys:
             keys = [draw(1 << 63, Purpose.KEY, self.seed, epoch, number) for number in numbers]
         served = self._reader.read(examples, keys, cancellation, narrow, counts)
+        if not served.versions.items() <= self._compared.items():
+            self._compare_samples()
         _, indices, queries = zip(*examples, strict=True)
         regions = list(map(_as_used, queries, served.windows))
         inputs = dict.fromkeys(self._every_input) | served.inputs
@@ -251,6 +256,13 @@ class Examples:
         samples, columns = list(self._reader.names(examples)), self.columns(examples)
         facts = regions, list(indices), inputs, samples, served.metadata, kept
         return Batch(served.matrices, *facts, columns=columns), served.warnings
+
+    def _compare_samples(self) -> None:
+        """A mixed batch has only some, so it cannot show that one has become unlike the rest."""
+        versions = self._reader.check_samples()
+        firsts = [Example(sample, *own.at(0, 0)) for sample, own in self._windows.items()]
+        check_in_parts(functools.partial(self._reader.windows, with_inputs=True), firsts, False)
+        self._compared = versions
 
     def _place(self, epoch: int, number: int) -> tuple[str, int]:
         """A sample, and a number among its windows."""
@@ -287,9 +299,14 @@ class Examples:
         return found
 
     @functools.cached_property
-    def _column_names(self) -> list[str]:
-        first, *others = (own.columns([0]) for own in dict.fromkeys(self._selection.given.values()))
-        return [name for name in first if all(name in other for other in others)]
+    def _blanks(self) -> dict[str, Column]:
+        """One gap for each column, of a type that holds every sample's values."""
+        tables = [own.columns([0]) for own in dict.fromkeys(self._selection.given.values())]
+        blanks = {}
+        for name in dict.fromkeys(name for table in tables for name in table):
+            dtype = np.result_type(*{own[name].dtype if name in own else float for own in tables})
+            blanks[name] = np.array([{"O": "", "f": np.nan}.get(dtype.kind, 0)], dtype)
+        return blanks
 
     @functools.cached_property
     def _length(self) -> int:
@@ -305,6 +322,11 @@ class Examples:
     @functools.cached_property
     def _geometry(self) -> list[Any]:
         return geometry_of(self.options.get("transform", ()))
+
+    @functools.cached_property
+    def _needs_keys(self) -> bool:
+        steps = having(Trait.RANDOM, self._geometry)
+        return bool(steps) or any(wanted.is_random for wanted in self.inputs.values())
 
     def _grid(self, step: int) -> int:
         """What a window's start is a multiple of, if the bins of coarser views are to be whole."""

@@ -26,9 +26,11 @@ from hicserve.errors import (
     IncompatibleSamplesError,
     RegionError,
     ResolutionError,
+    WeightError,
 )
 
 Window: TypeAlias = Sequence[Any]  # as in a manifest: the rows' four fields, then the columns'
+Versions: TypeAlias = dict[str, Any]  # by sample, what it stands for and how it is read
 
 
 class Served(NamedTuple):
@@ -38,6 +40,7 @@ class Served(NamedTuple):
     metadata: list[dict[str, str]]
     resolutions: list[int | None]  # of each window
     warnings: list[str]
+    versions: Versions
 
 
 class WithMaps:
@@ -56,7 +59,8 @@ class WithMaps:
 
     def resolution(self, sample: str) -> int | None:
         """None stands for bins of variable size."""
-        return self._options.get("resolution") or self._resolutions[sample]
+        size: int | None = self._options.get("resolution")
+        return size or self._manifest["samples"][sample]["resolution"]
 
     def footprint(self, sample: str) -> Footprint | None:
         step = self.resolution(sample)
@@ -65,8 +69,9 @@ class WithMaps:
     def genome(self, sample: str) -> Chromosomes:
         return self._genomes[sample]
 
-    def check_samples(self) -> None:
-        """The server compares the samples of a grid, but not those of items."""
+    def check_samples(self) -> Versions:
+        """Compare them as they are now. The server compares a grid's genomes, but not items'."""
+        vars(self).pop("_genomes", None)
         for first, *others in self._selection.sharing():
             seen = {self.genome(first): first}
             for sample in (sample for sample in others if self.genome(sample) not in seen):
@@ -77,7 +82,8 @@ class WithMaps:
                             f"are on different assemblies: {fault}. Give each its own regions."
                         )
                 seen[self.genome(sample)] = sample
-        self._resolutions  # noqa: B018 (the request for them has the server compare all samples)
+        self._manifest = manifest = self._readings(self._options)
+        return _versions(manifest)
 
     def windows(self, examples: Sequence[Example], with_inputs: bool = False) -> Sequence[Window]:
         """Raises what `read` would. No pixel is read."""
@@ -103,7 +109,8 @@ class WithMaps:
                 inputs[name] = inputs[name][:, None] if wanted.has_sample_axis else inputs[name]
         metadata = [manifest.get("metadata", {}).get(name, {}) for name in self.names(examples)]
         sizes = [manifest["samples"][example.sample]["resolution"] for example in examples]
-        return Served(manifest["windows"], matrices, inputs, metadata, sizes, manifest["warnings"])
+        facts = metadata, sizes, manifest["warnings"], _versions(manifest) if self._mixed else {}
+        return Served(manifest["windows"], matrices, inputs, *facts)
 
     def nonzero(self, examples: Sequence[Example], cancellation: Cancellation | None) -> Floats:
         """The share of each window's pixels that are neither 0 nor NaN, in its emptiest sample."""
@@ -162,14 +169,18 @@ class WithMaps:
         return options | {"resolution": size}
 
     def _readings(self, options: dict[str, Any]) -> Any:
-        """How each sample is read. They go together, so that the server compares them all."""
+        """A manifest of all samples. They go together, so that the server compares them."""
         firsts = [Example(sample, *own.at(0, 0)) for sample, own in self._selection.given.items()]
         firsts = [each._replace(query=first_pieces(each.query)) for each in firsts]
-        return self._dry_run(firsts, options | {"bins": 1, "transform": None})["samples"]
+        try:
+            return self._dry_run(firsts, options | {"bins": 1, "transform": None})
+        except WeightError:
+            self._dry_run(firsts, options)  # fails too, with advice that suits the transform
+            raise
 
     @functools.cached_property
-    def _resolutions(self) -> dict[str, int | None]:
-        return {name: each["resolution"] for name, each in self._readings(self._options).items()}
+    def _manifest(self) -> Any:
+        return self._readings(self._options)
 
 
 class WithoutMap:
@@ -201,8 +212,8 @@ class WithoutMap:
     def genome(self, sample: str) -> Chromosomes:
         return self._genome
 
-    def check_samples(self) -> None:
-        pass
+    def check_samples(self) -> Versions:
+        return {}
 
     def windows(self, examples: Sequence[Example], with_inputs: bool = False) -> Sequence[Window]:
         queries, windows = self._located(examples)
@@ -226,7 +237,7 @@ class WithoutMap:
             session, options = session_of(self._client), self._options(fetched, narrow)
             _, first, others = fetch_grid(session, [], queries, options, cancellation, keys=keys)
             inputs = {next(iter(fetched)): first, **others}
-        return Served(windows, None, inputs, [], [self._step] * len(examples), [])
+        return Served(windows, None, inputs, [], [self._step] * len(examples), [], {})
 
     def stretch(self, sample: str, piece: Region) -> Stretch:
         return Stretch(piece.chrom, piece.start, piece.end, piece.strand)
@@ -262,6 +273,11 @@ class WithoutMap:
             (own,) = chromosomes_of(session_of(self._client), wanted.file_kind, names).values()
             return wanted.renamed(own, given.chromosome_names())
         return given.chromosomes or Chromosomes(dict.fromkeys(given.chromosome_names(), ENDLESS))
+
+
+def _versions(manifest: Any) -> Versions:
+    groups = {name: group for name, group, *_ in manifest["origins"]}
+    return {name: (reading, groups.get(name)) for name, reading in manifest["samples"].items()}
 
 
 def _fetched(inputs: Inputs) -> Inputs:

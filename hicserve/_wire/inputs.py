@@ -26,7 +26,8 @@ from hicserve._genome.chromosomes import Chromosomes
 from hicserve._messages import choices, quote
 from hicserve._pickles import PickledModel
 from hicserve._steps import Step
-from hicserve._steps.base import later_field
+from hicserve._steps.base import Trait, later_field
+from hicserve._steps.chain import having
 from hicserve._validation import explain
 from hicserve._wire.options import BasePairs, Chooses, Options, name_dtype, options_that_choose
 from hicserve._wire.track_steps import TrackStep, number
@@ -107,7 +108,7 @@ class Input(PickledModel):
     @property
     def is_random(self) -> bool:
         """Whether it needs each example's key."""
-        return draws_at_random(self.steps, {})
+        return bool(having(Trait.RANDOM, self.steps))
 
     @property
     def is_personal(self) -> bool:
@@ -532,14 +533,6 @@ def checked_inputs(inputs: Any, samples: Sequence[str]) -> dict[str, Input]:
         for sample in samples:
             wanted.files(sample)
     return check_input_names({name: each.resolved() for name, each in inputs.items()}) or {}
-
-
-def draws_at_random(steps: Sequence[Any] | None, inputs: Inputs) -> bool:
-    """Whether steps, which may be JSON, or inputs ask for a draw for each example."""
-    return any(wanted.is_random for wanted in inputs.values()) or any(
-        step.get("fresh") or isinstance(step.get("fraction"), list | tuple)
-        for step in map(dict, steps or ())
-    )
 
 
 def check_input_names(inputs: dict[str, Any] | None) -> dict[str, Any] | None:

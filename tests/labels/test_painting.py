@@ -214,6 +214,21 @@ def test_bad_functions(client, function, words):
         list(Loader(client, "a", ["chr1:0-10", "chr1:10-20"], 2, False, inputs={"f": function}))
 
 
+def test_a_column_that_a_mixed_sample_lacks_has_gaps_there(client):
+    table = pd.DataFrame({"chrom": ["chr1"], "start": 0, "end": 10, "id": 7})
+    regions = {
+        "a": table.assign(name="p", score=3),
+        "b": table.assign(id="x"),
+        "square": ["1:0-10"],
+    }
+    options = {"mix": True, "balance": False, "as_tensor": False}
+    batches = Loader(client, list(regions), regions, 1, False, **options)
+    wanted = [("7", "p", 3), ("x", "", np.nan), ("", "", np.nan)]
+    for batch, (number, name, score) in zip(batches, wanted, strict=True):
+        np.testing.assert_equal(batch.columns, {"id": [number], "name": [name], "score": [score]})
+        assert batch.columns["score"].dtype == np.float64
+
+
 def test_columns_follow_the_batch_through_files_pickles_and_datasets(client, tmp_path):
     table = pd.DataFrame({"chrom": "chr1", "start": np.arange(9) * 10, "end": 10, "name": "p"})
     table["end"] += table["start"]

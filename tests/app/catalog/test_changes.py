@@ -9,7 +9,7 @@ import pytest
 
 import hicserve
 from hicserve import Merged, errors
-from tests.coolers import dense, small_tables, write
+from tests.coolers import dense, random_tables, small_tables, write
 from tests.servers import eventually, request
 
 
@@ -116,3 +116,52 @@ def test_a_sheet_that_goes_bad_is_not_replaced_by_the_old_one(sheet, pair):
         raw(hicserve.Client(client.url, client.token, retry_for=0), "a")
     rewrite(("a", paths[1], ""))
     np.testing.assert_array_equal(raw(client, "a"), counts[1])
+
+
+def test_no_client_sees_the_secrets_of_a_url_in_a_sheets_other_columns(sheet, pair):
+    (client, rewrite, path), (paths, _) = sheet, pair
+    url = "https://ann:SECRET@example.org/x?signature=SECRET"
+    rows = f"a,{paths[0]},skin,see {url}\ng,g.fa,,{url}\n"
+    path.write_text("name,path,tissue,source\n" + rows)
+    wait_for(client, ["a", "skin"])
+    (batch,) = hicserve.Loader(client, "a", ["chr2"])
+    assert batch.metadata[0]["source"] == "see https://example.org/x?..."
+    for route in ("samples", "samples/a", "samples/skin", "genomes"):
+        body = request(client, f"/v1/{route}").body
+        assert b"example.org" in body
+        assert b"SECRET" not in body
+    assert not request(client, "/v1/samples", search="SECRET").json["samples"]
+    # Without their queries, these two would be summed as one tissue.
+    rewrite(("a", paths[0], f"{url}1"), ("b", paths[1], f"{url}2"))
+    wait_for(client, [])
+    with pytest.raises(errors.TableError, match=r"'tissue'.*URL"):
+        raw(client, "a")
+
+
+@pytest.mark.parametrize(
+    "options", [{}, {"balance": False, "inputs": {"x": hicserve.Contacts(balance=True)}}]
+)
+def test_a_running_mixture_compares_its_samples_again(sheet, pair, tmp_path, options):
+    (client, rewrite, _), (paths, _) = sheet, pair
+    for group in ("all", "cis"):
+        write(path := tmp_path / "two.cool", *small_tables(), group)
+    with h5py.File(path, "r+") as file:
+        file["cis/bins/weight"].attrs["cis_only"] = True
+    longer = write(tmp_path / "x.cool", *random_tables(0, {"chr1": 3000, "chr2": 400}, depth=2))
+
+    def serve(a, b, mark):
+        rewrite(("a", a, ""), ("b", b, ""), (mark, a, ""))
+        wait_for(client, sorted(["a", "b", mark]))
+
+    serve(paths[0], f"{path}::/all", "first")
+    arguments, options = (client, ["a", "b"], ["chr2"]), options | {"mix": True}
+    loader = hicserve.Loader(*arguments, 1, **options)
+    assert len(list(loader)) == 2
+    for other, words in ((f"{path}::/cis", "different scales"), (longer, "different assemblies")):
+        serve(paths[0], other, words)
+        dataset = hicserve.ContactDataset(*arguments, **options)
+        for examples in (loader, loader, (dataset[k] for k in range(2))):
+            with pytest.raises(errors.IncompatibleSamplesError, match=words):
+                list(examples)
+    serve(f"{path}::/cis", f"{path}::/cis", "last")
+    assert len(list(loader)) == 2
