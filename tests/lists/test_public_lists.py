@@ -47,9 +47,6 @@ def test_a_public_list_gives_cloads_counts(public, shared, tmp_path, name):
     data = (shared / "contacts" / name).read_bytes()
     lines = (gzip.decompress(data) if name.endswith(".gz") else data).decode().splitlines()
     rows = ["\t".join(line.split()) for line in lines if line[0] != "#" and "\tDD" not in line]
-    if "nontriangle" in name:  # each of its reads in trans is there in both orders
-        rows = [row for row in rows if row.split()[1:4:2] != ["chr22", "chr21"]]
-        assert public.info(name).rows["mirrored"] == len(lines) - len(rows) == 288
     (tmp_path / "rows").write_text("\n".join(rows) + "\n")
     sizes = public.info(name).chromsizes
     # cooler takes seconds over thousands of contigs, so it is given the first hundred.

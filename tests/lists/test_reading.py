@@ -208,12 +208,13 @@ DIAGONAL = [("chr1", 5, "chr1", 5, 0, 0)]
     ("twice", "once"),
     [
         (TRANS, CIS + DIAGONAL),
+        (2 * TRANS, CIS),
         (CIS, TRANS),
         (TRANS[:8], CIS),
         (CIS + TRANS[:2], []),
         (CIS, TRANS[:2]),
     ],
-    ids=["trans", "cis", "little trans", "all, with two in trans", "all but two in trans"],
+    ids=["trans", "doubled", "cis", "little trans", "all, two in trans", "all but two in trans"],
 )
 def test_cis_and_trans_may_each_be_in_both_orders(read, twice, once):
     fates = {"kept": len(twice + once), "mirrored": len(twice)}
@@ -223,7 +224,8 @@ def test_cis_and_trans_may_each_be_in_both_orders(read, twice, once):
 def test_duplicates_in_any_order_are_not_taken_for_both_orders(read):
     shuffler = random.Random(0)
     repeated = [shuffler.choice(mirrored([row])) for row in CONTACTS * 2]
-    for contacts in (repeated, CIS + mirrored(TRANS[:2]), CIS + TRANS + mirrored(TRANS[:30])):
+    few, some = CIS + mirrored(TRANS[:2]), CIS + TRANS + mirrored(TRANS[:30])
+    for contacts in (repeated, few, some, 2 * (CIS + mirrored(TRANS))):
         assert read(body(contacts)) == (pixels_of(contacts), {"kept": len(contacts)})
 
 

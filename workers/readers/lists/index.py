@@ -116,6 +116,9 @@ class IndexWriter:
             one, other = counts[counts.any(axis=2)].T
         if len(one) < _TELLING_CONTACTS or np.mean(one == other) < _MOSTLY:
             return False
+        # Where every row is repeated anyway, as in pairix's sample, trans alone shows nothing.
+        if trans and (counts.max(axis=2) != 1).all() and not self._is_mirrored(0):
+            return False
         # A contact whose ends are equal may be there once or twice.
         if ordered != flipped or diagonal[0]:
             raise UnreadableFileError(
