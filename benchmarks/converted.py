@@ -3,20 +3,24 @@
 import statistics
 import tempfile
 from collections import defaultdict
-from functools import partial
+from concurrent.futures import ProcessPoolExecutor
+from functools import cache, partial
+from multiprocessing import get_context
 from pathlib import Path
 
 import cooler
 import figwig
 import numpy as np
+import torch
 
 import hicserve
 from benchmarks import data, peers
 from benchmarks.measuring import CORES, REPEATS, check, loader_rate, seconds, table
 from benchmarks.workload import EPOCH
 
-# The quickest to read of those tried.
-TILE, GROUP = 128, 256
+# The quickest to read of those tried, with no compression.
+TILE, GROUP = 256, 256
+BATCH, SIDE = 8, 500  # regions, and bins
 
 
 def convert(source, path):
@@ -25,7 +29,7 @@ def convert(source, path):
     extents = {name: file.extent(name) for name in data.CHROMS}
     sizes = {name: int(hi - lo) for name, (lo, hi) in extents.items()}
     tracks = [f"{name}:{row}" for name, size in sizes.items() for row in range(size)]
-    options = {"tile": TILE, "groups": GROUP, "n_jobs": CORES}
+    options = {"tile": TILE, "groups": GROUP, "level": 0, "n_jobs": CORES}
     first = 0
     with figwig.FigWigWriter(path, sizes, tracks, **options) as writer, file.open() as group:
         for name, (lo, hi) in extents.items():
@@ -40,20 +44,41 @@ def convert(source, path):
     np.save(path.with_suffix(".npy"), np.concatenate(weights).astype(np.float32))
 
 
-def figwig_reader(path, resolution):
-    file, weights = figwig.FigWigReader(path), np.load(path.with_suffix(".npy"))
-    sizes = [-(-size // resolution) for size in data.CHROMS.values()]
-    firsts = dict(zip(data.CHROMS, np.cumsum([0, *sizes]), strict=False))
+class Reader:
+    """Whole batches, each written in place and summed by the process that read it.
 
-    def read(region):
-        start, size = region.start // resolution, (region.end - region.start) // resolution
-        rows = firsts[region.chrom] + start + np.arange(size)
-        (window,) = file.read([region.chrom], [start], size, rows, dtype="float32", n_jobs=1)
-        window *= weights[rows]
-        window *= weights[rows, None]
-        return window
+    That is its best case. A DataLoader would spend longer on passing them on than it does reading.
+    """
 
-    return read
+    def __init__(self, paths):
+        self.files = [(figwig.FigWigReader(p), np.load(p.with_suffix(".npy"))) for p in paths]
+        sizes = [-(-size // data.RESOLUTION) for size in data.CHROMS.values()]
+        self.firsts = dict(zip(data.CHROMS, np.cumsum([0, *sizes]), strict=False))
+        self.batch = np.empty((BATCH, len(paths), SIDE, SIDE), np.float32)
+
+    def read(self, regions):
+        for region, windows in zip(regions, self.batch, strict=True):
+            start = region.start // data.RESOLUTION
+            rows = self.firsts[region.chrom] + start + np.arange(SIDE)
+            for (file, weights), window in zip(self.files, windows, strict=True):
+                file.read([region.chrom], [start], SIDE, rows, window[None], "float32", n_jobs=1)
+                window *= weights[rows]
+                window *= weights[rows, None]
+        return self.batch
+
+
+_reader = cache(Reader)
+
+
+def _read_batch(paths, regions):
+    torch.from_numpy(_reader(paths).read(regions)).sum()
+
+
+def _theirs(processes, paths, seed):
+    regions = data.windows(2 * EPOCH, seed)
+    batches = [regions[start : start + BATCH] for start in range(0, len(regions), BATCH)]
+    spent = seconds(lambda: list(processes.map(partial(_read_batch, paths), batches)))
+    return len(regions) * len(paths) / spent
 
 
 def run():
@@ -63,15 +88,15 @@ def run():
         convert(*next(iter(converted.items())))  # it compiles its kernels
         converting = sum(seconds(partial(convert, *pair)) for pair in converted.items())
         megabytes = sum(path.stat().st_size for path in converted.values()) / 1e6
-        for source, path in converted.items():
-            readers = figwig_reader(path, 4000), peers.cooler_reader(source, 4000)
-            for region in data.windows(4, 0):
-                np.testing.assert_allclose(*(read(region) for read in readers), rtol=1e-6)
-        peer = peers.Peer(figwig_reader, converted.values(), partial(data.windows, 2 * EPOCH))
-        for repeat in range(REPEATS):
-            peer.rate(repeat)  # some windows make it compile another kernel
-            rates["figwig, once converted"].append(peer.rate(repeat))
-            _ours(paths, repeat, rates)
+        files, regions = tuple(converted.values()), data.windows(BATCH, 0)
+        readers = [peers.cooler_reader(source, data.RESOLUTION) for source in converted]
+        expected = [[read(region) for read in readers] for region in regions]
+        np.testing.assert_allclose(Reader(files).read(regions), expected, rtol=1e-6)
+        with ProcessPoolExecutor(CORES, get_context("spawn")) as processes:
+            for repeat in range(REPEATS):
+                _theirs(processes, files, repeat)  # some windows make it compile another kernel
+                rates["figwig, once converted"].append(_theirs(processes, files, repeat))
+                _ours(paths, repeat, rates)
     rate = {name: statistics.median(values) for name, values in rates.items()}
     theirs = rate["figwig, once converted"]
     table(["Row", "Windows/s", "x figwig"], [[k, own, own / theirs] for k, own in rate.items()])
