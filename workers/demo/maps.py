@@ -8,12 +8,11 @@ import sys
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
-import cooler
 import numpy as np
-import pandas as pd
 
-from hicserve._arrays import Array, Floats, Ints
+from hicserve._arrays import Floats, Ints
 from hicserve.workers.demo.inputs import write_inputs
+from hicserve.workers.demo.writers import bin_table, write_cooler
 
 CHROMSIZES = {"chr1": 16_000_000, "chr2": 11_520_000, "chr3": 6_401_234}
 RESOLUTIONS = (4000, 16_000, 64_000)
@@ -35,9 +34,8 @@ class SimulatedGenome:
 
     def __init__(self) -> None:
         rng = np.random.default_rng(7)
-        self.bins = cooler.binnify(pd.Series(CHROMSIZES), _STEP)
-        self.size = len(self.bins)
-        self.chrom: Ints = self.bins["chrom"].cat.codes.to_numpy()
+        self.chrom, self.start, self.end = bin_table(CHROMSIZES, _STEP)
+        self.size = len(self.chrom)
         borders = np.cumsum(rng.integers(35, 130, self.size // 35))
         borders = borders[borders < self.size - 30]
         self.domain = np.searchsorted(borders, np.arange(self.size), side="right")
@@ -50,37 +48,38 @@ class SimulatedGenome:
         apart = self.chrom[corners[:, 0] - 30] != self.chrom[corners[:, 1] + 29]
         self.loops: Ints = corners[~apart & (self.visibility[corners] > 0).all(axis=1)]
 
-    def draw(self, rng: np.random.Generator, domains: float, loops: float) -> tuple[Ints, Ints]:
-        """The two bins of each read pair. It works in pieces that stay in the CPU's cache."""
+    def draw(self, rng: np.random.Generator, domains: float, loops: float) -> Ints:
+        """``bin1 * size + bin2`` of each read pair, in pieces that stay in the CPU's cache."""
         count = self.size * _PAIRS_A_BIN
-        i = rng.integers(0, self.size, count, np.int32)
-        j = np.concatenate(
-            [
-                own + (0.4 * (self.size / 0.4) ** rng.random(len(own))).astype(np.int32)
-                for own in np.array_split(i, _PIECES)
-            ]
-        )
-        stray = np.concatenate([rng.random(len(own)) < 0.03 for own in np.array_split(i, _PIECES)])
-        j[stray] = rng.integers(0, self.size, stray.sum())
-        inside = j < self.size
+        firsts = np.array_split(rng.integers(0, self.size, count, np.int32), _PIECES)
+        seconds = [
+            i + (0.4 * (self.size / 0.4) ** rng.random(len(i))).astype(np.int32) for i in firsts
+        ]
+        strays = [rng.random(len(i)) < 0.03 for i in firsts]
+        for j, stray in zip(seconds, strays, strict=True):
+            j[stray] = rng.integers(0, self.size, np.count_nonzero(stray))
         anchors = self.loops.repeat(int(_PAIRS_A_LOOP * loops), axis=0)
         anchors = anchors + np.rint(rng.normal(0, 1.5, anchors.shape)).astype(np.int64)
 
         def thin(i: Ints, j: Ints, chance: Floats | float) -> Ints:
             kept = rng.random(len(i)) < chance * self.visibility[i] * self.visibility[j]
-            return np.stack([np.minimum(i, j)[kept], np.maximum(i, j)[kept]], dtype=np.int32)
+            keys: Ints = (np.minimum(i, j) * self.size + np.maximum(i, j)).astype(np.int32)
+            return keys.compress(kept)
 
-        pieces = zip(*(np.array_split(x[inside], _PIECES) for x in (i, j, stray)), strict=True)
-        pairs = [thin(a, b, self._chance(a, b, any_, domains)) for a, b, any_ in pieces]
-        first, second = np.hstack([*pairs, thin(anchors[:, 0], anchors[:, 1], 1.0)])
-        return first, second
+        chances, pairs = self._chances(domains), []
+        for i, j, stray in zip(firsts, seconds, strays, strict=True):
+            inside = j < self.size
+            i, j = i[inside].astype(np.intp), j[inside].astype(np.intp)
+            chance = chances.take(self.domain[i] * len(chances) + self.domain[j])
+            pairs.append(thin(i, j, chance * (stray[inside] | (self.chrom[i] == self.chrom[j]))))
+        return np.concatenate([*pairs, thin(anchors[:, 0], anchors[:, 1], 1.0)])
 
-    def _chance(self, i: Ints, j: Ints, stray: Array, domains: float) -> Floats:
-        here, there = self.neighbourhood[i], self.neighbourhood[j]
-        chance = np.where(self.domain[i] == self.domain[j], 1, 1 - 0.45 * domains)
-        chance *= np.where(here == there, 1, 1 - 0.3 * domains)
-        chance *= np.where((here ^ there) & 1, 0.55, 1)
-        chance *= stray | (self.chrom[i] == self.chrom[j])
+    def _chances(self, domains: float) -> Floats:
+        """That a read pair is kept, for each pair of domains."""
+        here = self.neighbourhood[np.unique(self.domain, return_index=True)[1]]
+        chance = np.where(np.eye(len(here)), 1, 1 - 0.45 * domains)
+        chance *= np.where(here[:, None] == here, 1, 1 - 0.3 * domains)
+        chance *= np.where((here[:, None] ^ here) & 1, 0.55, 1)
         return chance
 
 
@@ -97,41 +96,30 @@ def write_demo(folder: Path) -> None:
 
 def _write_sample(folder: Path, genome: SimulatedGenome, seed: int, name: str) -> None:
     pairs = genome.draw(np.random.default_rng(seed), *SAMPLES[name])
+    keys, counts = np.unique(pairs, return_counts=True)
     for resolution in RESOLUTIONS:
-        _write_level(folder / f"{name}.mcool", genome, pairs, resolution)
+        merged = np.cumsum(genome.start % resolution == 0) - 1
+        visible = np.bincount(merged, genome.visibility) / np.bincount(merged)
+        row_sum = 2 * len(pairs) / (visible.sum() * visible.mean())
+        weights = 1 / (np.where(visible > 0.3, visible, np.nan) * np.sqrt(row_sum))
+        rows, columns, sums = keys // genome.size, keys % genome.size, counts
+        if resolution != _STEP:
+            sums = np.bincount(merged[rows] * len(weights) + merged[columns], counts)
+            filled = np.flatnonzero(sums > 0)
+            rows, columns, sums = filled // len(weights), filled % len(weights), sums[filled]
+        pixels = rows, columns, sums
+        write_cooler(folder / f"{name}.mcool", CHROMSIZES, resolution, pixels, weights)
 
 
 def _write_others(folder: Path, genome: SimulatedGenome) -> None:
-    anchors = [genome.bins.iloc[side].reset_index(drop=True) for side in genome.loops.T]
-    pd.concat(anchors, axis=1).to_csv(folder / "loops.bedpe", sep="\t", header=False, index=False)
+    names = np.array(list(CHROMSIZES))[genome.chrom]
+    bins = np.column_stack((names, genome.start, genome.end))
+    np.savetxt(folder / "loops.bedpe", bins[genome.loops].reshape(-1, 6), "%s", "\t")
     # A border between compartments is stronger than one within.
     steps = (np.diff(labels, prepend=0) > 0 for labels in (genome.domain, genome.neighbourhood))
     borders = 0.6 * next(steps) + 0.4 * next(steps)
     active = genome.neighbourhood % 2 == 0
     write_inputs(folder, CHROMSIZES, _STEP, borders, active, genome.visibility == 0)
-
-
-def _write_level(
-    path: Path, genome: SimulatedGenome, pairs: tuple[Ints, Ints], resolution: int
-) -> None:
-    bins = cooler.binnify(pd.Series(CHROMSIZES), resolution)
-    merged = np.cumsum(genome.bins["start"].to_numpy() % resolution == 0, dtype=np.int32) - 1
-    keys, counts = np.unique(merged[pairs[0]] * len(bins) + merged[pairs[1]], return_counts=True)
-    pixels = pd.DataFrame(
-        {"bin1_id": keys // len(bins), "bin2_id": keys % len(bins), "count": counts}
-    )
-    visible = np.bincount(merged, genome.visibility) / np.bincount(merged)
-    row_sum = 2 * counts.sum() / (visible.sum() * visible.mean())
-    bins["weight"] = 1 / (np.where(visible > 0.3, visible, np.nan) * np.sqrt(row_sum))
-    cooler.create_cooler(
-        f"{path}::/resolutions/{resolution}",
-        bins,
-        pixels,
-        assembly="synthetic",
-        mode="w" if resolution == RESOLUTIONS[0] else "a",
-        h5opts={"compression_opts": 1},
-        dupcheck=False,
-    )
 
 
 if __name__ == "__main__":

@@ -1,13 +1,17 @@
-"""The least that it takes to write FASTA and bigWig files, so that the demo needs no library."""
+"""The least that it takes to write coolers, FASTA and bigWig files.
+
+A new user waits for the demo, and cooler takes longer to import than this takes to write it.
+"""
 
 import struct
 from collections.abc import Iterator, Mapping
 from pathlib import Path
 
 import deflate
+import h5py
 import numpy as np
 
-from hicserve._arrays import Array
+from hicserve._arrays import Array, Floats, Ints
 
 _ITEM = np.dtype([("start", "<u4"), ("end", "<u4"), ("value", "<f4")])
 _ITEMS_A_BLOCK = 1024
@@ -16,11 +20,64 @@ _BIGWIG, _CHROMOSOME_TREE, _BLOCK_TREE = 0x888FFC26, 0x78CA8C91, 0x2468ACE0
 _HEADER, _SUMMARY = struct.Struct("<IHH3Q12xQI8x"), struct.Struct("<Q4d")
 
 
+def bin_table(chromsizes: Mapping[str, int], resolution: int) -> tuple[Ints, Ints, Ints]:
+    """The number of each bin's chromosome, its start and its end."""
+    lengths = np.array(list(chromsizes.values()))
+    chroms = np.arange(len(lengths)).repeat(-(-lengths // resolution))
+    starts = (np.arange(len(chroms)) - chroms.searchsorted(chroms)) * resolution
+    return chroms, starts, np.minimum(starts + resolution, lengths[chroms])
+
+
+def write_cooler(
+    path: Path,
+    chromsizes: Mapping[str, int],
+    resolution: int,
+    pixels: tuple[Array, Array, Array],
+    weights: Floats,
+) -> None:
+    """Add a level to an ``.mcool``, from the sorted rows, columns and counts of its upper half."""
+    (chroms, starts, ends), (rows, columns, counts) = bin_table(chromsizes, resolution), pixels
+    names = h5py.enum_dtype({name: number for number, name in enumerate(chromsizes)}, np.int32)
+    with h5py.File(path, "a") as file:
+        level = file.create_group(f"resolutions/{resolution}")
+        for name, values, dtype in (
+            ("chroms/name", np.array(list(chromsizes), bytes), None),
+            ("chroms/length", list(chromsizes.values()), np.int32),
+            ("bins/chrom", chroms, names),
+            ("bins/start", starts, np.int32),
+            ("bins/end", ends, np.int32),
+            ("bins/weight", weights, np.float64),
+            ("pixels/bin1_id", rows, np.int64),
+            ("pixels/bin2_id", columns, np.int64),
+            ("pixels/count", counts, np.int32),
+            ("indexes/chrom_offset", chroms.searchsorted(range(len(chromsizes) + 1)), np.int64),
+            ("indexes/bin1_offset", rows.searchsorted(range(len(chroms) + 1)), np.int64),
+        ):
+            level.create_dataset(name, data=np.asarray(values, dtype), shuffle=True, compression=1)
+        level.attrs.update(
+            {
+                "format": "HDF5::Cooler",
+                "format-version": 3,
+                "storage-mode": "symmetric-upper",
+                "bin-type": "fixed",
+                "bin-size": resolution,
+                "genome-assembly": "synthetic",
+                "nchroms": len(chromsizes),
+                "nbins": len(chroms),
+                "nnz": len(counts),
+                "sum": int(counts.sum()),
+            }
+        )
+
+
 def write_fasta(path: Path, sequences: Mapping[str, bytes], width: int = 60) -> None:
     with path.open("wb") as file:
         for name, letters in sequences.items():
             file.write(f">{name}\n".encode())
-            file.writelines(letters[k : k + width] + b"\n" for k in range(0, len(letters), width))
+            whole = len(letters) // width * width
+            lines = np.frombuffer(letters, np.uint8, whole).reshape(-1, width)
+            file.write(np.pad(lines, ((0, 0), (0, 1)), constant_values=ord("\n")).data)
+            file.write(letters[whole:] + b"\n" if whole < len(letters) else b"")
 
 
 def write_bigwig(
