@@ -2,6 +2,7 @@
 
 import contextlib
 import ctypes
+import gc
 import selectors
 import signal
 import socket
@@ -41,6 +42,7 @@ def work(
         except Exception as error:
             connection.sendall(channel.encode(StartupError(f"{type(error).__name__}: {error}")))
             return
+        gc.freeze()  # the compiler makes much garbage, and each collection would scan all modules
         front_end.connection, early = connection, front_end.early
         front_end.send(None)
         selector = selectors.DefaultSelector()

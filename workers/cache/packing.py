@@ -26,20 +26,15 @@ def pack(counts: Array, left: int, bits: int) -> Array:
     """WIDTH columns from `left` on, whose counts have at most so many bits."""
     packed = np.empty((_HEADER + 16 * _PATCHES) * LANES, np.uint8)
     packed[: _HEADER * LANES] = 0
-    planes, words, filled = packed.reshape(-1, LANES), packed.view(np.uint64), _HEADER
+    planes, filled = packed.reshape(-1, LANES), _HEADER
     for top in range(0, len(counts), 8):
         height = min(8, len(counts) - top)
         for across in range(_ACROSS):
             corner = top, left + across * LANES
-            transpose_bits(planes, (filled, 0), counts, corner, height, 0)
+            count = transpose_bits(planes, (filled, 0), counts, corner, height, 0)
             if bits > 8:
-                transpose_bits(planes, (filled + 8, 0), counts, corner, height, 8)
-            count = 0
-            for bit in range(bits):
-                used = np.uint64(0)
-                for k in range(LANES // 8):
-                    used |= words[np.uint64((filled + bit) * (LANES // 8) + k)]
-                count = bit + 1 if used else count
+                more = transpose_bits(planes, (filled + 8, 0), counts, corner, height, 8)
+                count = 8 + more if more else count
             packed[top // 8 * _ACROSS + across] = count
             filled += count
     return packed[: filled * LANES]

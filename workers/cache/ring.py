@@ -150,6 +150,9 @@ def _publish(
     at = position % capacity // 8
     bucket = places[(words[at] + words[at + 2] + words[at + 3] * _SPREAD) % len(places)]
     _mark_used(zones, counters[CLOCK], 8 * at, words[at + _LENGTH], capacity)
+    oldest = 0
+    for way in range(len(bucket)):
+        oldest = way if bucket[way] < bucket[oldest] else oldest
     fence()
-    bucket[bucket.argmin()] = position + 1
+    bucket[oldest] = position + 1
     row[1] = 0

@@ -60,10 +60,11 @@ def transpose_bits(
 ) -> Any:
     """Bit k of the target's row r becomes bit `low` + r of the source's row k, in LANES columns.
 
-    It writes 8 rows and reads `count`, from the corners `to` and `of`.
+    It writes 8 rows and reads `count`, from the corners `to` and `of`. It gives the number of
+    rows up to the last that is not all zeros.
     """
 
-    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
         def lanes(array: Any) -> Any:
             return ir.VectorType(ir.IntType(array.dtype.bitwidth), LANES)
 
@@ -83,14 +84,20 @@ def transpose_bits(
                 is_set = builder.icmp_unsigned("==", builder.and_(cells, mask), mask)
                 twice = builder.add(builder.load(total), builder.load(total))
                 builder.store(builder.sub(twice, builder.sext(is_set, lanes(target))), total)
+        used, whole = number(0), ir.IntType(LANES * target.dtype.bitwidth)
         for r, total in enumerate(sums):
             place = row(target, arguments[0], arguments[1], number(r))
             builder.store(builder.load(total), place, align=1)
+            filled = builder.icmp_unsigned(
+                "!=", builder.bitcast(builder.load(total), whole), whole(0)
+            )
+            used = builder.select(filled, number(r + 1), used)
+        return used
 
     if not isinstance(low, types.IntegerLiteral):
         return None  # numba then tries again, with the literal
     corner = types.UniTuple(types.intp, 2)
-    return types.void(target, corner, source, corner, types.intp, low), generate
+    return types.intp(target, corner, source, corner, types.intp, low), generate
 
 
 @_intrinsic

@@ -60,7 +60,8 @@ def _pixel(value: float, count: float) -> tuple[float, float, float]:
 
 @kernel(*for_counts("void(f8[:, ::1], COUNT[:, ::1], f8[:, :, ::1])"))
 def _gather_pixels(values: Floats, counts: Array, coarse: Floats) -> None:
-    (height, width), padding = values.shape, np.full(values.shape[1], np.nan)
+    (height, width), padding = values.shape, np.empty(values.shape[1])
+    padding[:] = np.nan
     for i in range(coarse.shape[1]):
         xs, ys = values[2 * i], values[2 * i + 1] if 2 * i + 1 < height else padding
         cs, ds = counts[2 * i], counts[min(2 * i + 1, height - 1)]
@@ -82,7 +83,8 @@ def _gather_pixels(values: Floats, counts: Array, coarse: Floats) -> None:
 
 @kernel("void(f8[:, :, ::1], f8[:, :, ::1])")
 def _gather(fine: Floats, coarse: Floats) -> None:
-    (_, height, width), padding = fine.shape, np.zeros(fine.shape[2])
+    (_, height, width), padding = fine.shape, np.empty(fine.shape[2])
+    padding[:] = 0
     for i in range(coarse.shape[1]):
         for layer in range(4):
             source, target = fine[_COUNT if layer == _LEAST else layer], coarse[layer, i]

@@ -19,7 +19,9 @@ def _local(step: LocalObservedOverExpected, data: WindowData) -> None:
         _local_in_pieces(data.values, data.seams, step.ratio)
         return
     edges = _distance_bins(len(data.values), step.ratio)
-    sums, counts = (np.add.reduceat(x, edges[:-1]) for x in _sum_lower_diagonals(data.values))
+    backwards = np.zeros((2, len(data.values)))
+    _sum_lower_diagonals(data.values, backwards)
+    sums, counts = (np.add.reduceat(x[::-1], edges[:-1]) for x in backwards)
     means = np.where((counts > 0) & (sums != 0), sums / counts, 1.0).repeat(np.diff(edges))
     _divide_by_distance(data.values, np.concatenate((means[:0:-1], means)))
 
@@ -47,17 +49,15 @@ def _distance_bins(side: int, ratio: float) -> Ints:
     return np.unique(np.append(edges, 0)).astype(np.int64)
 
 
-@kernel("f8[:, :](f8[:, ::1])")
-def _sum_lower_diagonals(values: Floats) -> Floats:
-    """By distance: the sum, and the number, of the values that are not NaN."""
+@kernel("void(f8[:, ::1], f8[:, ::1])")
+def _sum_lower_diagonals(values: Floats, backwards: Floats) -> None:
+    """By falling distance: add the sum, and the number, of the values that are not NaN."""
     side = len(values)
-    backwards = np.zeros((2, side))
     for i in range(side):
         row, sums, counts = values[i], backwards[0, side - 1 - i :], backwards[1, side - 1 - i :]
         for j in range(i + 1):
             sums[j] += 0.0 if np.isnan(row[j]) else row[j]
             counts[j] += 0.0 if np.isnan(row[j]) else 1.0
-    return backwards[:, ::-1]
 
 
 @kernel("void(f8[:, ::1], f8[::1])")

@@ -44,22 +44,23 @@ def _four(planes: Array, start: int, out: Array) -> None:
 
 @kernel("void(u1[:, ::1], i8, u8[::1])")
 def _eight(planes: Array, start: int, out: Array) -> None:
-    a, b, c, d = planes[0, start:], planes[1, start:], planes[2, start:], planes[3, start:]
-    e, f, g, h = planes[4, start:], planes[5, start:], planes[6, start:], planes[7, start:]
     for i in range(len(out)):
-        low = np.uint32(a[i] | b[i] << 8 | c[i] << 16 | d[i] << 24)
-        high = np.uint32(e[i] | f[i] << 8 | g[i] << 16 | h[i] << 24)
-        out[i] = np.uint64(low) | np.uint64(high) << np.uint64(32)
+        low = high = 0
+        for k in range(4):
+            low |= planes[k, np.uint64(start + i)] << 8 * k
+            high |= planes[k + 4, np.uint64(start + i)] << 8 * k
+        out[i] = np.uint64(np.uint32(low)) | np.uint64(np.uint32(high)) << np.uint64(32)
 
 
 @kernel("void(u1[:, ::1], i8, u4[::1])")
 def _eight_to_four(planes: Array, start: int, out: Array) -> None:
     """An element that does not fit comes out as 2^31 or more."""
-    a, b, c, d = planes[0, start:], planes[1, start:], planes[2, start:], planes[3, start:]
-    e, f, g, h = planes[4, start:], planes[5, start:], planes[6, start:], planes[7, start:]
     for i in range(len(out)):
-        beyond = np.uint32(e[i] | f[i] | g[i] | h[i]) + np.uint32(2**31 - 1) & np.uint32(2**31)
-        out[i] = np.uint32(a[i] | b[i] << 8 | c[i] << 16 | d[i] << 24) | beyond
+        word = beyond = 0
+        for k in range(4):
+            word |= planes[k, np.uint64(start + i)] << 8 * k
+            beyond |= planes[k + 4, np.uint64(start + i)]
+        out[i] = np.uint32(word) | np.uint32(beyond) + np.uint32(2**31 - 1) & np.uint32(2**31)
 
 
 # By the bytes of an element in the file and in the result. They build words from the lowest
