@@ -1,8 +1,10 @@
 """Compiling kernels with numba: each variant at its first call, once, into a cache on disk."""
 
+import contextlib
 import functools
 import hashlib
-from collections.abc import Callable, Sequence
+import time
+from collections.abc import Callable, Iterable, Sequence
 from pathlib import Path
 from types import FunctionType
 from typing import Any, TypeVar, cast
@@ -18,6 +20,8 @@ Function = TypeVar("Function", bound=Callable[..., Any])
 
 # The dtypes of decoded counts, narrowest first. Each holds all values of those before it.
 COUNT_TYPES = ("u1", "u2", "f4", "f8")
+
+_PATIENCE = 5.0  # seconds for which a claim holds, since its process may be dead or stopped
 
 
 def kernel(*signatures: str, nogil: bool = False) -> Callable[[Function], Function]:
@@ -57,20 +61,40 @@ class _Variant:
             self._dispatcher = jit(cache=True)(own)
         except RuntimeError:  # no folder is writable
             self._dispatcher = jit()(own)
+        folder = self._dispatcher.stats.cache_path
+        self._folder = None if folder is None else Path(folder)
 
     def is_on_disk(self) -> bool:
-        folder = self._dispatcher.stats.cache_path
-        return folder is not None and any(Path(folder).glob(f"*.{self._name}-*.nbc"))
+        return self._folder is not None and any(self._folder.glob(f"*.{self._name}-*.nbc"))
 
-    def load(self) -> Any:
-        """Numba's compiled code, from the disk or else from the compiler."""
+    def load(self, neighbours: Iterable["_Variant"] = ()) -> Any:
+        """Numba's compiled code, from the disk or else from the compiler.
+
+        Workers need the same kernels at the same time. So while another process compiles this
+        one, it compiles those of the `neighbours` that nobody has, which may be needed next.
+        """
+        ahead = (other for other in neighbours if not other.is_on_disk() and other.try_compile())
         with progress.compiling(anew=not self.is_on_disk()):
-            try:
-                self._dispatcher.compile(self.signature)
-            except OSError:  # the folder is full, or gone
-                if not self._dispatcher.overloads:
-                    raise
+            while not self.try_compile():
+                if next(ahead, None) is None:
+                    time.sleep(0.01)
         return self._dispatcher.overloads[self.arguments]
+
+    def try_compile(self) -> bool:
+        """False if another process is at it. Its claim is only advice, and guards nothing."""
+        claim = None if self._folder is None or self.is_on_disk() else self._folder / self._name
+        if claim is not None and not _take(claim):
+            return False
+        try:
+            self._dispatcher.compile(self.signature)
+        except OSError:  # the folder is full, or gone
+            if not self._dispatcher.overloads:
+                raise
+        finally:
+            if claim is not None:
+                with contextlib.suppress(OSError):
+                    claim.unlink()
+        return True
 
 
 class _Kernel(CPUDispatcher):  # type: ignore[misc]
@@ -80,6 +104,7 @@ class _Kernel(CPUDispatcher):  # type: ignore[misc]
         super().__init__(function, targetoptions={"nopython": True})
         variants = (_Variant(function, signature, nogil) for signature in signatures)
         self._variants = {variant.signature: variant for variant in variants}
+        self.first = next(iter(self._variants.values()))
         self._converted: set[tuple[Any, ...]] = set()
         # This loads numba's implementations, which would otherwise delay the first job.
         self.targetctx.refresh()
@@ -94,13 +119,27 @@ class _Kernel(CPUDispatcher):  # type: ignore[misc]
         if chosen is None:
             raise TypeError(f"{self.py_func.__name__} has no signature for {given}")
         if chosen.args not in self.overloads:
-            self.add_overload(self._variants[chosen].load())
-        entry_point = self.overloads[chosen.args].entry_point
+            # Within a kernel, a neighbour might call what is still half compiled.
+            beside = [] if self.typingctx.callstack else list(self.py_func.__globals__.values())
+            neighbours = [other.first for other in beside if isinstance(other, _Kernel)]
+            self.add_overload(self._variants[chosen].load(neighbours))
+        compiled = self.overloads[chosen.args]
         if given != chosen.args and given not in self._converted:
             # The entry point converts its arguments, so later calls can go straight to it.
             self._converted.add(given)
-            self._insert([kind._code for kind in given], entry_point, False)  # noqa: SLF001
-        return entry_point
+            self.add_overload(compiled._replace(signature=chosen.replace(args=given)))
+            del self.overloads[given]  # other kernels must see the true signatures alone
+        return compiled.entry_point
+
+
+def _take(claim: Path) -> bool:
+    """Make the file, and say whether no other process has lately."""
+    with contextlib.suppress(OSError):  # the folder is full or gone, or the claim has just ended
+        try:
+            claim.touch(exist_ok=False)
+        except FileExistsError:
+            return abs(time.time() - claim.stat().st_mtime) > _PATIENCE
+    return True
 
 
 @functools.cache

@@ -9,6 +9,7 @@ from hicserve.workers.protocol.jobs import Heartbeat
 
 _INTERVAL = 0.05
 _due = 0.0
+_depth = 0  # compiling a kernel compiles those that it calls
 
 
 def report() -> None:
@@ -25,8 +26,11 @@ def report() -> None:
 @contextlib.contextmanager
 def compiling(anew: bool = False) -> Iterator[None]:
     """The compiler cannot report, so the pool allows it as long as a worker's start."""
+    global _depth
     front_end.send(Heartbeat(compiling=True, anew=anew))
+    _depth += 1
     try:
         yield
     finally:
-        front_end.send(Heartbeat(compiling=False))
+        _depth -= 1
+        front_end.send(Heartbeat(compiling=_depth > 0))

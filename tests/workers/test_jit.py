@@ -1,12 +1,17 @@
 """A kernel's variant is compiled when it is first needed, and then kept."""
 
 import importlib.util
+import os
+import signal
+import subprocess
 import sys
 
 import numba
 import numpy as np
 import pytest
 from numba.core import event
+
+from hicserve.workers import jit
 
 SOURCE = """
 from hicserve.workers.jit import for_counts, kernel
@@ -47,3 +52,46 @@ def test_only_what_is_called_is_compiled_and_only_once(tmp_path, monkeypatch):
     assert compiled_for("u2") == ["array(uint16, 1d, A)", "float64"]
     assert compiled_for("u1", "u2") == ["array(uint8, 1d, A)"]
     assert compiled_for("u2", "u1") == []
+
+
+STOPS_WHILE_COMPILING = """
+import os, signal, kernels
+from numba.core import event
+
+class Stop(event.RecordingListener):
+    def on_start(self, _):
+        os.kill(os.getpid(), signal.SIGSTOP)
+
+with event.install_listener("numba:compile", Stop()):
+    kernels.half(1.0)
+"""
+
+
+@pytest.mark.parametrize("resumes", [True, False])
+def test_a_process_compiles_ahead_while_another_has_its_kernel(tmp_path, monkeypatch, resumes):
+    monkeypatch.setattr(numba.config, "CACHE_DIR", "")
+    monkeypatch.delenv("NUMBA_CACHE_DIR", raising=False)
+    monkeypatch.setattr(jit, "_PATIENCE", 30)
+    (tmp_path / "kernels.py").write_text(SOURCE.replace("half(3)", "1.5"))
+    spec = importlib.util.spec_from_file_location("kernels", tmp_path / "kernels.py")
+    module, compiled = importlib.util.module_from_spec(spec), []
+    monkeypatch.setitem(sys.modules, "kernels", module)
+    spec.loader.exec_module(module)
+
+    class Watch(event.RecordingListener):
+        def on_start(self, seen):
+            compiled.append(seen.data["dispatcher"].py_func.__name__)
+            if resumes:
+                other.send_signal(signal.SIGCONT)
+            else:
+                monkeypatch.setattr(jit, "_PATIENCE", 0.1)
+
+    with subprocess.Popen([sys.executable, "-c", STOPS_WHILE_COMPILING], cwd=tmp_path) as other:
+        try:
+            assert os.WIFSTOPPED(os.waitpid(other.pid, os.WUNTRACED)[1])
+            with event.install_listener("numba:compile", Watch()):
+                assert module.half(3.0) == 1.5
+        finally:
+            other.kill()
+    assert compiled == (["scaled"] if resumes else ["scaled", "half"])
+    assert {path.suffix for path in tmp_path.glob("__pycache__/*half*")} == {".nbi", ".nbc"}

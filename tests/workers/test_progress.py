@@ -31,6 +31,8 @@ class Busy(Job):
 
         class Slowly(event.RecordingListener):
             def on_start(self, _):
+                with progress.compiling():  # as for a kernel that this one calls
+                    pass
                 time.sleep(3 * TIMEOUT)
 
         if self.kind == "compiles":
