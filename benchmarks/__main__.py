@@ -3,10 +3,9 @@
 import argparse
 import importlib
 
+USUAL = ["workload", "akita", "converted", "first"]
 SECTIONS = [
-    "workload",
-    "akita",
-    "converted",
+    *USUAL,
     "genome",
     "micro_c",
     "sharing",
@@ -23,7 +22,6 @@ SECTIONS = [
     "scaling",
     "device",
     "startup",
-    "first",
     "remote",
     "juicer",
     "lists",
@@ -34,9 +32,7 @@ if __name__ == "__main__":
     parser.add_argument("sections", nargs="*", help=f"all, or some of {', '.join(SECTIONS)}")
     parser.add_argument("--chart", help="where to save the workload's chart")
     arguments = parser.parse_args()
-    for section in (
-        SECTIONS if arguments.sections == ["all"] else arguments.sections or SECTIONS[:2]
-    ):
+    for section in SECTIONS if arguments.sections == ["all"] else arguments.sections or USUAL:
         print(f"\n## {section}", flush=True)
         options = {"chart": arguments.chart} if section == "workload" else {}
         importlib.import_module(f"benchmarks.{section}").run(**options)
