@@ -15,7 +15,7 @@ from typing import Any
 import uvicorn
 
 from hicserve import _clock
-from hicserve._memory.shared import SharedMarks, SharedPages
+from hicserve._memory.shared import SharedMarks, SharedPages, SharedTables
 from hicserve._store import Store, default_folder
 from hicserve.app import logs
 from hicserve.app.catalog.catalog import Catalog
@@ -70,6 +70,7 @@ def serve(settings: Settings, on_ready: OnReady, wanted: Callable[[], bool] = la
         SharedPages.create(),
         SharedMarks.create(),
         store,
+        SharedTables.create(),
     )
     one_host = settings.sheet is None and len(set(map(host_of, paths))) == 1
     pool = WorkerPool(settings.workers, worker, settings.job_timeout, one_host)

@@ -4,7 +4,6 @@ import os
 import pickle
 import sys
 import textwrap
-from types import SimpleNamespace
 
 import cooler
 import h5py
@@ -134,14 +133,11 @@ def test_a_rewrite_behind_a_stale_nfs_attribute_cache_is_never_mixed_in(tmp_path
 @pytest.mark.parametrize("chunks", [100, 5000])
 def test_an_hdf5_without_chunk_iter(tmp_path, chunks):
     from hicserve.workers.readers.cooler.chunks import Chunks
+    from hicserve.workers.readers.cooler.layout import read_layout
 
     class OldHandle:
         def __getattr__(self, name):
             return getattr(dataset.id, name.replace("chunk_iter", "absent"))
-
-    class OldDataset(SimpleNamespace):
-        def __len__(self):
-            return len(dataset)
 
     values = np.arange(4 * chunks)
     with h5py.File(tmp_path / "x.h5", "w") as file:
@@ -149,8 +145,8 @@ def test_an_hdf5_without_chunk_iter(tmp_path, chunks):
     with h5py.File(tmp_path / "x.h5") as file, pytest.MonkeyPatch.context() as patch:
         dataset = file["x"]
         patch.setattr(h5py.h5i, "get_file_id", lambda _: file.id)
-        old = OldDataset(id=OldHandle(), name="x", fillvalue=0)
-        reader = Chunks(old, values.dtype, 4, [], True)
+        patch.setattr(Chunks, "_dataset", dataset)
+        reader = Chunks(OldHandle(), read_layout(dataset.id, "x"), True)
         read = np.concatenate([reader.inflate(number) for number in range(chunks)])
     np.testing.assert_array_equal(read, np.where(values < 4, 0, values))
 

@@ -46,6 +46,7 @@ class Worker:
             settings.fetched,
             settings.verified,
             settings.unpacked,
+            settings.tables,
         )
         if settings.unpacked is not None and place.number == 0:
             # In a thread, since the store's disk may hang.

@@ -66,7 +66,8 @@ class SharedPages(Inherited):
     workers, or the death of one, costs a page and nothing else.
     """
 
-    SIZE = _TABLE + _SLOTS * PAGE
+    ROOM: ClassVar[int] = PAGE
+    SIZE = _TABLE + _SLOTS * ROOM
 
     def get(self, name: int) -> bytes | None:
         slot = self._slot(name)
@@ -75,7 +76,8 @@ class SharedPages(Inherited):
         _, _, length, checksum = self._table[:, slot].tolist()
         if length == _CLAIMED:
             return None
-        data = self._memory[_TABLE + slot * PAGE : _TABLE + slot * PAGE + length]
+        start = _TABLE + slot * self.ROOM
+        data = self._memory[start : start + length]
         if _checksum(name, data) != checksum:
             return None
         self._table[1, slot] = time.monotonic_ns()
@@ -83,7 +85,8 @@ class SharedPages(Inherited):
 
     def put(self, name: int, data: bytes | memoryview) -> None:
         slot = self._take(name)
-        self._memory[_TABLE + slot * PAGE : _TABLE + slot * PAGE + len(data)] = data
+        start = _TABLE + slot * self.ROOM
+        self._memory[start : start + len(data)] = data
         self._table[3, slot] = _checksum(name, data)
         self._table[2, slot] = len(data)
 
@@ -127,6 +130,13 @@ class SharedPages(Inherited):
     def _table(self) -> "np.ndarray[Any, Any]":
         """For each slot: a page's name, when it was last used, its length and its checksum."""
         return np.ndarray((4, _SLOTS), np.int64, self._memory)
+
+
+class SharedTables(SharedPages):
+    """Smaller pages, each of which says where the chunks of one cell are."""
+
+    ROOM = 1 << 13
+    SIZE = _TABLE + _SLOTS * ROOM
 
 
 def _checksum(name: int, data: bytes | memoryview) -> int:

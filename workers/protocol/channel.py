@@ -7,7 +7,7 @@ import socket
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
-from hicserve._memory.shared import SharedMarks, SharedPages
+from hicserve._memory.shared import SharedMarks, SharedPages, SharedTables
 from hicserve._store import Store
 from hicserve.workers.protocol.jobs import Fill, SegmentRef
 
@@ -23,6 +23,7 @@ class WorkerSettings(NamedTuple):
     fetched: SharedPages = SharedPages()  # of remote files
     verified: SharedMarks = SharedMarks()  # rows of coolers
     unpacked: Store | None = None  # for files that cannot be read as they are
+    tables: SharedTables = SharedTables()
 
 
 class Place(NamedTuple):

@@ -9,7 +9,7 @@ import numpy as np
 from hicserve._arrays import Array, Floats, Ints
 from hicserve._genome.bins import Bins
 from hicserve._memory.lru import Lru
-from hicserve._memory.shared import SharedMarks, SharedPages
+from hicserve._memory.shared import SharedMarks, SharedPages, SharedTables
 from hicserve._store import Store
 from hicserve.workers.protocol.files import Contents, Description
 from hicserve.workers.protocol.windows import Rect
@@ -43,23 +43,29 @@ class ReaderSettings:
     fetched: SharedPages = field(default_factory=SharedPages)  # those bytes, in memory
     verified: SharedMarks = field(default_factory=SharedMarks)  # rows that fit their index
     unpacked: Store | None = None  # for files that cannot be read as they are
+    tables: SharedTables = field(default_factory=SharedTables)
 
 
 def read_paged(
-    pages: Lru[Hashable, Array], name: str, lo: int, hi: int, read: Callable[[int, int], Array]
+    pages: Lru[Hashable, Array],
+    name: str,
+    lo: int,
+    hi: int,
+    read: Callable[[int, int], Array],
+    size: int = PAGE,
 ) -> Array:
     """Elements `lo` to `hi` of an array that is kept in pages. `read` may stop at its end."""
-    first, end, found = lo // PAGE, (hi - 1) // PAGE + 1, []
+    first, end, found = lo // size, (hi - 1) // size + 1, []
     for number in range(first, end):
         if (page := pages.get((name, number))) is None:
-            found.append(rest := read(number * PAGE, end * PAGE))
-            for later, start in enumerate(range(0, len(rest), PAGE), number):
-                page = rest[start : start + PAGE].copy()
+            found.append(rest := read(number * size, end * size))
+            for later, start in enumerate(range(0, len(rest), size), number):
+                page = rest[start : start + size].copy()
                 pages.put((name, later), page, page.nbytes)
             break
         found.append(page)
     joined = found[0] if len(found) == 1 else np.concatenate(found)
-    return joined[lo - first * PAGE : hi - first * PAGE]
+    return joined[lo - first * size : hi - first * size]
 
 
 class Pixels(Protocol):

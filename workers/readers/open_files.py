@@ -33,7 +33,7 @@ class OpenFiles:
         # Keyed by identity: HDF5 would answer a second open of one file from the first's cache.
         self._files: Lru[str, tuple[FileVersion, Any]] = Lru(descriptor_share(64), self._close)
         self._levels: Lru[tuple[str, str], Pixels] = Lru(_OPEN_LEVELS)
-        self._detached = DetachedLevels()
+        self._detached = DetachedLevels(settings)
         # For each level, whether it was opened more than once. Only then does detaching it pay.
         self._reopened: Lru[tuple[str, str], bool] = Lru(_REMEMBERED_LEVELS)
         self._in_use: dict[FileVersion, str] = {}
@@ -111,9 +111,10 @@ class OpenFiles:
     def rows(
         self, sample: str, version: FileVersion, group: str, field: str, area: Rect
     ) -> Iterator[Rows]:
-        if (detached := self._detached.get(version, group, field)) is not None:
+        is_open = self._levels.get((version.key, group)) is not None
+        if (detached := self._detached.get(version, group, field, is_open)) is not None:
             with self.typed_errors("Sample", sample, version):
-                yield from detached.rows(area)
+                yield from detached.rows(field, area)
             return
         with self.reading_level(sample, version, group) as level:
             yield from level.rows(field, area)

@@ -14,6 +14,7 @@ from hicserve import errors
 from hicserve._memory.lru import Lru
 from hicserve.workers.readers.cooler.chunks import Chunks
 from hicserve.workers.readers.cooler.columns import Column
+from hicserve.workers.readers.cooler.layout import Layout, read_layout
 from hicserve.workers.readers.interface import ReaderSettings
 from tests.coolers import GZIP
 
@@ -35,7 +36,10 @@ def count_calls(monkeypatch, module, name):
 
 
 def column(dataset, fast=True):
-    return Column(dataset, ReaderSettings(Lru(0), Lru(0), fast, 1))
+    return Column(
+        Chunks(dataset.id, read_layout(dataset.id, "x"), True),
+        ReaderSettings(Lru(0), Lru(0), fast, 1),
+    )
 
 
 @pytest.mark.parametrize("fast", [True, False])
@@ -60,7 +64,7 @@ def test_a_chunk_that_is_cut_short_at_any_byte_is_damaged():
         cut = file.create_dataset("x", (800 * len(packed),), "i8", chunks=(800,), **GZIP)
         for lost in range(len(packed)):
             cut.id.write_direct_chunk((800 * lost,), packed[: len(packed) - lost])
-        chunks = Chunks(cut, VALUES.dtype, 800, [2, 1], False)
+        chunks = Chunks(cut.id, read_layout(cut.id, "x"), False)
         np.testing.assert_array_equal(chunks.inflate(0).T.copy().view("i8").ravel(), VALUES)
         for lost in range(1, len(packed)):
             with pytest.raises(errors.UnreadableFileError, match="damaged"):
@@ -69,18 +73,11 @@ def test_a_chunk_that_is_cut_short_at_any_byte_is_damaged():
 
 @pytest.mark.parametrize(("count", "listed"), [(100, True), (5000, False)])
 def test_an_old_hdf5_lists_the_chunks_of_short_columns_alone(count, listed):
-    class OldDataset:
-        """It has no chunk_iter, and an index that names one chunk twice."""
-
-        name = "x"
-        id = SimpleNamespace(
-            get_num_chunks=lambda: 2, get_chunk_info=lambda _: SimpleNamespace(chunk_offset=(4,))
-        )
-
-        def __len__(self):
-            return 4 * count
-
-    chunks = Chunks(OldDataset(), VALUES.dtype, 4, [], True)
+    # It has no chunk_iter, and an index that names one chunk twice.
+    handle = SimpleNamespace(
+        get_num_chunks=lambda: 2, get_chunk_info=lambda _: SimpleNamespace(chunk_offset=(4,))
+    )
+    chunks = Chunks(handle, Layout("x", 4 * count, VALUES.dtype.str, 4, ()), True)
     if listed:
         with pytest.raises(errors.UnreadableFileError, match="chunk index"):
             chunks.check_gaps()

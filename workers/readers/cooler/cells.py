@@ -4,74 +4,82 @@ The cells of a .scool link to one bin table. All calls here are h5py's low-level
 objects cost several times as much as HDF5's own work.
 """
 
-from collections.abc import Hashable
+import contextlib
+import math
+from collections.abc import Callable, Hashable
 from typing import Any, NamedTuple
 
 import h5py
 import numpy as np
 
 from hicserve.workers.readers.cooler.bin_table import read_whole
+from hicserve.workers.readers.cooler.chunks import Chunks
 from hicserve.workers.readers.cooler.filters import lies_elsewhere
+from hicserve.workers.readers.cooler.pixels import ROW_COLUMNS
 
 _SHARED, _OWN = (b"bins", b"chroms"), (b"pixels", b"indexes")
+_EDGES = (b"chrom", b"start", b"end")
 _NUMBER, _TEXT = np.dtype(np.float64), h5py.string_dtype()
 _IN_MEMORY = {kind: h5py.h5t.py_create(kind) for kind in (_NUMBER, _TEXT)}
-# Every attribute that a description reads from a cooler's group, except its sum.
-_ATTRIBUTES = {
-    b"bin-size": _NUMBER,
-    b"symmetric": _NUMBER,
-    b"storage-mode": _TEXT,
-    b"genome-assembly": _TEXT,
-    b"assembly": _TEXT,
-}
 
 
 class Cell(NamedTuple):
     layout: Hashable  # all else that decides its description
-    n_pixels: int
+    columns: dict[str, Chunks]  # all that its rows are read from, by path
+    total: float  # NaN if it states none
 
 
-def read_cell(group: Any) -> Cell | None:
+def read_cell(group: Any, open_column: Callable[[str], Chunks]) -> Cell | None:
     """None if the low-level group is anything but a plain cooler. It may raise if it is damaged."""
-    links: list[tuple[bytes, int, int]] = []
-    group.links.visit(lambda path, link: links.append((path, link.type, link.u)), info=True)
     facts: list[Hashable] = []
-    n_pixels, weighted = None, False
-    for path, kind, address in links:
+    paths = dict.fromkeys(ROW_COLUMNS)
+    weights: list[bytes] = []
+
+    def note(path: bytes, link: Any) -> bool | None:
+        """Anything but None ends the visit."""
         table, _, column = path.partition(b"/")
-        if kind != h5py.h5l.TYPE_HARD or table not in _SHARED + _OWN:
-            return None
-        if not column:
-            facts.append(path)
-        elif table in _SHARED:
-            facts.append((path, address))
-            weighted |= table == b"bins" and column not in (b"chrom", b"start", b"end")
-        else:
-            dataset = h5py.h5d.open(group, path)
-            if lies_elsewhere(dataset.get_create_plist()):
-                return None
-            if path == b"indexes/chrom_offset":
-                offsets = read_whole(dataset)
-                facts.append((offsets.shape, offsets.tobytes()))
-            elif path == b"pixels/bin2_id":
-                (n_pixels,) = dataset.shape
-                facts.append(dataset.dtype.kind)
-            elif table == b"pixels" and column != b"bin1_id":
-                facts.append((path, dataset.rank, dataset.dtype.kind))
-    # The writer's name says whether weights divide.
-    wanted = _ATTRIBUTES | {b"generated-by": _TEXT} if weighted else _ATTRIBUTES
-    stated = [_attribute(group, name, kind) for name, kind in wanted.items()]
-    if n_pixels is None or stated[0] is None:  # without a bin size, the group's name may give it
+        if link.type != h5py.h5l.TYPE_HARD or table not in _SHARED + _OWN:
+            return True
+        facts.append((path, link.u) if column and table in _SHARED else path)
+        if table == b"bins" and column and column not in _EDGES:
+            weights.append(column)
+        elif table == b"pixels" and column:
+            paths[path.decode()] = None
         return None
-    return Cell((*facts, *stated), n_pixels)
+
+    if group.links.visit(note, info=True):
+        return None
+    columns = {path: open_column(path) for path in paths}
+    facts.append(_content(h5py.h5d.open(group, b"indexes/chrom_offset")))
+    size = _attribute(group, b"bin-size", _NUMBER)
+    if size is None:  # the group's name may then give it
+        return None
+    mode = _attribute(group, b"storage-mode", _TEXT) or _attribute(group, b"symmetric", _NUMBER)
+    assembly = _attribute(group, b"genome-assembly", _TEXT) or _attribute(group, b"assembly", _TEXT)
+    # The writer's name says whether weights divide.
+    writer = weights and _attribute(group, b"generated-by", _TEXT)
+    total = _attribute(group, b"sum", _NUMBER)
+    layout = *facts, size, mode, assembly, writer or None
+    return Cell(layout, columns, math.nan if total is None else total)
 
 
-def _attribute(group: Any, name: bytes, kind: np.dtype[Any]) -> Hashable:
+def _content(dataset: Any) -> Hashable:
+    """The values, or the sole chunk that holds them, which is quicker to compare."""
+    with contextlib.suppress(RuntimeError, OSError, ValueError):
+        chunk: tuple[int, bytes] = dataset.read_direct_chunk((0,))
+        if len(chunk[1]) == dataset.get_storage_size():
+            return chunk
+    if lies_elsewhere(dataset.get_create_plist()):
+        raise ValueError("the values are in another file")
+    values = read_whole(dataset)
+    return values.shape, values.tobytes()
+
+
+def _attribute(group: Any, name: bytes, kind: np.dtype[Any]) -> Any:
     if not h5py.h5a.exists(group, name):
         return None
     attribute, value = h5py.h5a.open(group, name), np.empty((), kind)
     if attribute.shape != ():
         raise ValueError("an attribute is not a single value")
     attribute.read(value, _IN_MEMORY[kind])
-    found: Hashable = value.item()
-    return found
+    return value.item()

@@ -1,16 +1,16 @@
 """Slices of one-dimensional HDF5 datasets: raw chunks where we can, h5py where we cannot."""
 
-import copy
 import itertools
-from typing import Any, Self
+from functools import cached_property
+from typing import Any
 
 import h5py
 import numpy as np
 
 from hicserve._arrays import Array
 from hicserve.errors import UnreadableFileError
-from hicserve.workers.readers.cooler.chunks import Chunks, ReadAt, known_filters
-from hicserve.workers.readers.cooler.filters import UNSHUFFLE, load_filters, unshuffle
+from hicserve.workers.readers.cooler.chunks import Chunks
+from hicserve.workers.readers.cooler.filters import UNSHUFFLE, unshuffle
 from hicserve.workers.readers.cooler.remote import RemoteStream
 from hicserve.workers.readers.interface import ReaderSettings
 
@@ -21,43 +21,19 @@ class Column:
     """A numeric dataset. `remote` is its file, if that is on a host."""
 
     def __init__(
-        self,
-        dataset: Any,
-        settings: ReaderSettings,
-        remote: RemoteStream | None = None,
-        streamed: bool = False,  # whether HDF5 reads it through Python, with no descriptor
+        self, chunks: Chunks, settings: ReaderSettings, remote: RemoteStream | None = None
     ) -> None:
-        if not isinstance(dataset, h5py.Dataset) or len(dataset.shape or ()) != 1:
-            raise UnreadableFileError(f"{dataset.name} is not a column")
-        layout, stored = dataset.id.get_create_plist(), dataset.id.get_type()
-        pipeline = load_filters(layout)
-        self.length: int = dataset.shape[0]
-        self.dataset = dataset
-        self._name: str = dataset.name
-        self._dtype = np.dtype(stored.dtype.str)
-        if self._dtype.kind not in "iufb":
-            raise UnreadableFileError(f"{dataset.name} does not hold numbers")
-        self._size: int = layout.get_chunk()[0] if layout.get_layout() == h5py.h5d.CHUNKED else 0
-        fast = settings.fast and self._size
-        filters = known_filters(pipeline, stored, self._dtype) if fast else None
-        self._fast = filters is not None
-        local = remote is None and not streamed
-        self._chunks = Chunks(dataset, self._dtype, self._size, filters or [], local)
+        self.chunks = chunks
+        self._name, self.length, dtype, self._size, filters = chunks.layout
+        self._dtype = np.dtype(dtype)
+        self._fast = settings.fast and filters is not None
         self._recent = settings.chunks
         self._remote = remote
         self._serial = next(_serial)
 
-    @property
-    def n_chunks(self) -> int:
-        return self._chunks.count
-
-    def detached(self, read_at: ReadAt) -> Self | None:
-        """A copy that needs no HDF5, if it can be had."""
-        if not self._fast or (chunks := self._chunks.detached(read_at)) is None:
-            return None
-        alone: Self = copy.copy(self)
-        alone.dataset, alone._chunks = None, chunks
-        return alone
+    @cached_property
+    def dataset(self) -> Any:
+        return h5py.Dataset(self.chunks.handle, readonly=True)
 
     def read(self, lo: int, hi: int) -> Array:
         """Elements `lo` to `hi`, in a new array in native byte order."""
@@ -88,7 +64,7 @@ class Column:
     def _read_generally(self, out: Array, lo: int, hi: int) -> None:
         out[:] = self.dataset[lo:hi]
         if self._size and not self._remote and not out.all():
-            self._chunks.check_gaps()
+            self.chunks.check_gaps()
 
     def _read_chunks(self, out: Array, lo: int, hi: int) -> None:
         size, words = self._size, out.view(f"u{out.itemsize}")
@@ -99,7 +75,7 @@ class Column:
             whole = lo <= base and base + size <= hi
             chunk = None if whole else self._recent.get((self._serial, number))
             if chunk is None:
-                chunk = self._chunks.inflate(number)
+                chunk = self.chunks.inflate(number)
                 if not whole:
                     self._recent.put((self._serial, number), chunk, chunk.nbytes)
             skip = lo - base if base < lo else 0

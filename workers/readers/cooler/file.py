@@ -1,9 +1,11 @@
 """The samples and resolutions in an HDF5 file of coolers, in any of the layouts in use."""
 
 import contextlib
+import os
 import re
 from collections.abc import Hashable, Sequence
 from dataclasses import replace
+from functools import partial
 from typing import Any
 
 import h5py
@@ -17,8 +19,11 @@ from hicserve.workers.protocol.files import Contents, Description, FileVersion, 
 from hicserve.workers.readers.byte_source import ByteSource, LocalFile, Stream, may_pass
 from hicserve.workers.readers.cooler.bin_table import load_bins, read_chromosomes, true_bin_size
 from hicserve.workers.readers.cooler.cells import read_cell
+from hicserve.workers.readers.cooler.chunks import Chunks
 from hicserve.workers.readers.cooler.columns import Column
+from hicserve.workers.readers.cooler.detached import share_tables
 from hicserve.workers.readers.cooler.filters import lies_elsewhere
+from hicserve.workers.readers.cooler.layout import read_layout
 from hicserve.workers.readers.cooler.pixels import CoolerPixels
 from hicserve.workers.readers.cooler.remote import RemoteStream
 from hicserve.workers.readers.interface import ReaderSettings
@@ -39,8 +44,8 @@ class CoolerFile:
         self._key = version.key
         self._settings = settings
         self._remote = RemoteStream(source) if isinstance(source, RemoteFile) else None
-        self._source, self._streamed = source, not isinstance(source, LocalFile)
-        stream = self._remote or (Stream(source) if self._streamed else None)
+        self._source = source
+        stream = self._remote or (None if isinstance(source, LocalFile) else Stream(source))
         if not stream:
             source.close()  # HDF5 opens a local file itself
         # Without a lock, others can still open the file for writing.
@@ -48,9 +53,13 @@ class CoolerFile:
         self._file = h5py.File(stream or version.location, "r", rdcc_nbytes=0, **options)
         # HDF5 would let each file's metadata cache grow to 32 MB, and several times that in memory.
         config = self._file.id.get_mdc_config()
-        config.max_size = config.initial_size = 2 << 20
+        config.max_size = 2 << 20
+        # It grows on demand. While it is small it stays in the CPU's cache, and cells open sooner.
+        config.min_size = config.initial_size = config.max_size if stream else 128 << 10
+        config.set_initial_size = True
         self._file.id.set_mdc_config(config)
         self._number = self._file.id.fileno
+        self._local = not stream and settings.fast and _offsets_hold(self._file, version)
         self._layouts: Lru[Hashable, Description] = Lru(_KEPT_LAYOUTS)
 
     def close(self) -> None:
@@ -85,15 +94,17 @@ class CoolerFile:
         # What is odd or damaged is left to the full description, which says why.
         with contextlib.suppress(*_DAMAGE, TypeError):
             node = h5py.h5g.open(self._file.id, group.encode())
-            if group != "/" and node.links.exists(b"pixels") and node.fileno == self._number:
-                cell = read_cell(node)
+            if group != "/" and node.fileno == self._number:
+                cell = read_cell(node, partial(self._chunks, node, group))
         if cell is None:
             return self._describe(group)
         if (like := self._layouts.get(cell.layout)) is None:
-            return self._layouts.put(cell.layout, self._describe(group))
+            like = self._layouts.put(cell.layout, self._describe(group))
         ((size, level),) = like.levels.items()
-        levels = {size: replace(level, group=group, n_pixels=cell.n_pixels)}
-        return replace(like, levels=levels, total=_number(h5py.Group(node), "sum"))
+        share_tables(self._settings, self._key + group, level.n_bins, cell.columns)
+        n_pixels = cell.columns["pixels/bin2_id"].layout.length
+        levels = {size: replace(level, group=group, n_pixels=n_pixels)}
+        return replace(like, levels=levels, total=_plain(cell.total))
 
     def _describe(self, group: str) -> Description:
         levels: dict[int | None, Level] = {}
@@ -124,11 +135,21 @@ class CoolerFile:
         return load_bins(node, _resolution(node), self._column)
 
     def pixels(self, group: str) -> CoolerPixels:
-        node, name = h5py.h5g.open(self._file.id, group.encode()), self._key + group
-        return CoolerPixels(node, name, self._column, self._settings, self._remote)
+        node = h5py.h5g.open(self._file.id, group.encode())
+
+        def column(path: str) -> Column:
+            return Column(self._chunks(node, group, path), self._settings, self._remote)
+
+        (n_bins,) = h5py.h5d.open(node, b"bins/start").shape
+        return CoolerPixels(column, self._key + group, n_bins, self._settings, self._remote)
 
     def _column(self, dataset: Any) -> Column:
-        return Column(dataset, self._settings, self._remote, self._streamed)
+        chunks = Chunks(dataset.id, read_layout(dataset.id, dataset.name), self._local)
+        return Column(chunks, self._settings, self._remote)
+
+    def _chunks(self, node: Any, group: str, path: str) -> Chunks:
+        handle = h5py.h5d.open(node, path.encode())
+        return Chunks(handle, read_layout(handle, f"{group.rstrip('/')}/{path}"), self._local)
 
     def _level(self, node: Any, path: str) -> Level:
         self._refuse_other_files(node)
@@ -199,6 +220,14 @@ class CoolerFile:
                 raise
             return False
         return True
+
+
+def _offsets_hold(file: Any, version: FileVersion) -> bool:
+    """Whether the offsets that HDF5 gives for chunks can be read from this version's bytes."""
+    # Versions of HDF5 differ on whether an offset counts a user block.
+    if not hasattr(os, "pread") or file.userblock_size:
+        return False
+    return FileVersion.of_status(version.location, os.fstat(file.id.get_vfd_handle())) == version
 
 
 def _has(node: Any, name: str) -> bool:
@@ -281,9 +310,12 @@ def _text(node: Any, name: str) -> str | None:
 def _number(node: Any, name: str) -> int | float | None:
     text = _text(node, name) or ""
     try:
-        value = float({"True": "1", "False": "0"}.get(text, text))
+        return _plain(float({"True": "1", "False": "0"}.get(text, text)))
     except ValueError:
         return None
+
+
+def _plain(value: float) -> int | float | None:
     return int(value) if value.is_integer() else value if np.isfinite(value) else None
 
 

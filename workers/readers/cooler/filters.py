@@ -1,5 +1,6 @@
 """HDF5's filters: loading those that h5py lacks, and undoing the shuffle ourselves."""
 
+from functools import cache
 from typing import Any
 
 import h5py
@@ -19,15 +20,20 @@ def lies_elsewhere(layout: Any) -> bool:
 def load_filters(layout: Any) -> list[Any]:
     """The filters in a dataset's creation properties, once HDF5 knows each, such as zstd."""
     filters = [layout.get_filter(index) for index in range(layout.get_nfilters())]
-    for code, *_ in filters:
-        if h5py.h5z.filter_avail(code):
-            continue
-        require("hdf5plugin", "filters")  # importing it registers them
-        if not h5py.h5z.filter_avail(code):
-            raise UnreadableFileError(
-                f"it needs HDF5 filter {code}, which neither h5py nor hdf5plugin has"
-            )
+    for one in filters:
+        _load_filter(one[0])
     return filters
+
+
+@cache
+def _load_filter(code: int) -> None:
+    if h5py.h5z.filter_avail(code):
+        return
+    require("hdf5plugin", "filters")  # importing it registers them
+    if not h5py.h5z.filter_avail(code):
+        raise UnreadableFileError(
+            f"it needs HDF5 filter {code}, which neither h5py nor hdf5plugin has"
+        )
 
 
 def unshuffle(planes: Array, start: int, out: Array) -> None:
