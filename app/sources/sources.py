@@ -25,7 +25,10 @@ class Sources:
             levels = [sample.level(options.resolution) for sample in new]
             views = [one.view_for(level, options) for one, level in zip(new, levels, strict=True)]
             await load_bins(new, levels)
-            for source in await gather(map(Sample.source, new, levels, views)):
+            made = map(Sample.source, new, levels, views)
+            # Raw counts wait for no job, and a task costs as much as a source.
+            weighted = any(view.weight for view in views)
+            for source in await gather(made) if weighted else [await one for one in made]:
                 source.sample.sources.setdefault(key, source)
         return {name: sample.sources[key] for name, sample in samples.items()}
 

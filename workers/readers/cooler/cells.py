@@ -76,9 +76,10 @@ def _content(dataset: Any) -> Hashable:
 
 
 def _attribute(group: Any, name: bytes, kind: np.dtype[Any]) -> Any:
-    if not h5py.h5a.exists(group, name):
+    try:
+        attribute, value = h5py.h5a.open(group, name), np.empty((), kind)
+    except KeyError:
         return None
-    attribute, value = h5py.h5a.open(group, name), np.empty((), kind)
     if attribute.shape != ():
         raise ValueError("an attribute is not a single value")
     attribute.read(value, _IN_MEMORY[kind])

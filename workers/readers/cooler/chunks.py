@@ -1,6 +1,7 @@
 """The raw chunks of one HDF5 dataset, inflated with libdeflate."""
 
 import os
+import struct
 from collections.abc import Callable
 from functools import partial
 from typing import Any, Self, TypeAlias
@@ -87,12 +88,12 @@ class Chunks:
         """Where each chunk is, if all can be read without HDF5."""
         if not self._may_tabulate:
             return None
-        table = self._tabulate() if self._table is None else self._table
-        lengths = table[:, 1].tolist()
+        table = self._tabulate()
+        lengths = table[1::3]
         # A last chunk of full size may be unfiltered.
         if 0 in lengths or (self._filters and lengths[-1:] == [self._size * self._dtype.itemsize]):
             return None
-        return table.tobytes()
+        return struct.pack(f"{len(table)}Q", *table)
 
     def check_gaps(self) -> None:
         """A chunk that was never written holds the fill value; one that is lost must not."""
@@ -115,7 +116,8 @@ class Chunks:
         self._lookups_left -= 1
         if self._lookups_left == 0:
             descriptor = h5py.h5i.get_file_id(handle).get_vfd_handle()
-            self._table, self._read_at = self._tabulate(), partial(os.pread, descriptor)
+            self._table = np.array(self._tabulate(), np.uint64).reshape(-1, 3)
+            self._read_at = partial(os.pread, descriptor)
         return found
 
     def _list_chunks(self) -> list[Any]:
@@ -134,10 +136,10 @@ class Chunks:
     def _damaged_index(self) -> UnreadableFileError:
         return UnreadableFileError(f"the chunk index of {self._name} is damaged")
 
-    def _tabulate(self) -> Array:
+    def _tabulate(self) -> list[int]:
         """Each chunk's offset, length and skipped filters. Those never written have no length."""
         table = [0] * (3 * self.count)
         for (start,), skipped, offset, length in self._list_chunks():
             at = 3 * (start // self._size)
             table[at : at + 3] = offset, length, skipped
-        return np.array(table, np.uint64).reshape(-1, 3)
+        return table
