@@ -11,6 +11,7 @@ import numpy as np
 
 from hicserve._arrays import Array
 from hicserve.workers.cache.packing import WIDTH, pack, unpack
+from hicserve.workers.jit import kernel
 from hicserve.workers.matrix import kernels
 from hicserve.workers.matrix.interface import DTYPES, zeros
 from hicserve.workers.protocol.windows import BLOCK, Rect
@@ -18,6 +19,9 @@ from hicserve.workers.protocol.windows import BLOCK, Rect
 Tile: TypeAlias = tuple[int, Array]
 # The numbers of some tiles, by the number of their block.
 Blocks: TypeAlias = dict[int, range]
+
+_FEW = 1536  # counts, below which packing a tile is not tried
+_HIGH_BYTES = ~0x00FF00FF00FF00FF
 
 
 def _stored(rects: list[Rect], symmetric: bool) -> set[Rect]:
@@ -44,24 +48,52 @@ def tiles_behind(rects: list[Rect], symmetric: bool) -> Blocks:
 def cut_tile(counts: Array, left: int) -> Tile:
     """WIDTH columns of a block's counts, from `left` on."""
     area = counts[:, left : left + WIDTH]
-    if counts.dtype != np.uint16:
+    if counts.dtype == np.uint16:
+        listed = np.empty(4 * _FEW, np.uint8)
+        count = _list_few(counts.view(np.uint64), left // 4, listed)
+        if count >= 0 and np.little_endian:
+            return 1, listed[: 4 * count]
+        nonzero = int(np.count_nonzero(area))
+        bits = int(area.max()).bit_length()
+        packed, kind = pack(counts, left, bits), int(bits > 8)
+        if nonzero * (3 + DTYPES[kind].itemsize) >= len(packed):
+            return 2 * kind, packed
+    else:
         nonzero, kind = kernels.measure(counts, left, left + WIDTH)
         if DTYPES[kind].kind == "u":
             return cut_tile(area.astype(np.uint16, order="C"), 0)
         # Floats are quicker to paste dense, so sparse ones must save a lot.
         if 4 * nonzero * (3 + DTYPES[kind].itemsize) >= area.size * DTYPES[kind].itemsize:
             return 2 * kind, area.astype(DTYPES[kind], order="C").reshape(-1).view(np.uint8)
-    else:
-        nonzero = int(np.count_nonzero(area))
-        bits = int(area.max()).bit_length() if nonzero else 0
-        packed, kind = pack(counts, left, bits), int(bits > 8)
-        if nonzero * (3 + DTYPES[kind].itemsize) >= len(packed):
-            return 2 * kind, packed
     dtype = DTYPES[kind]
     rows, columns = np.divmod(np.flatnonzero(area != 0 if nonzero else False), WIDTH)
     parts = area[rows, columns].astype(dtype), columns.astype(np.uint16), rows.astype(np.uint8)
     widest_first = parts if kind else (parts[1], parts[0], parts[2])
     return 2 * kind + 1, np.concatenate([part.view(np.uint8) for part in widest_first])
+
+
+@kernel("i8(u8[:, ::1], i8, u1[::1])")
+def _list_few(words: Array, left: int, out: Array) -> int:
+    """Write the sparse form of a tile like a single cell's, and give its number of counts.
+
+    A word holds four. The number is -1 if there are too many, or if one takes two bytes.
+    """
+    found, count = np.empty(_FEW, np.int64), 0
+    for i in range(len(words)):
+        for word in range(WIDTH // 4):
+            four = np.int64(words[i, np.uint64(left + word)])
+            if four == 0:
+                continue
+            if count + 4 > _FEW or four & _HIGH_BYTES != 0:
+                return -1
+            for k in range(4):
+                value = four >> 16 * k & 255
+                found[count] = i << 24 | value << 16 | 4 * word + k
+                count += int(value != 0)
+    for p in range(count):
+        out[2 * p], out[2 * p + 1] = found[p], found[p] >> 8
+        out[2 * count + p], out[3 * count + p] = found[p] >> 16, found[p] >> 24
+    return count
 
 
 class TileAssembly:

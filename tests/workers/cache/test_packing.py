@@ -22,6 +22,21 @@ def test_counts_of_any_number_of_bits_come_back_in_any_rectangle(dtype, height):
             np.testing.assert_array_equal(assembly.outs[0], counts[r0:r1, WIDTH + c0 : WIDTH + c1])
 
 
+@pytest.mark.parametrize("largest", [1, 255, 256])
+@pytest.mark.parametrize("count", [0, 1, 300, 1533, 1536, 1537, 3000])
+@pytest.mark.parametrize("together", [True, False])
+def test_a_tile_of_few_counts_comes_back(count, largest, together):
+    rng, counts = np.random.default_rng(count), np.ones((BLOCK, 2 * WIDTH), np.uint16)
+    own = np.zeros(BLOCK * WIDTH, np.uint16)
+    places = np.arange(-count, 0) if together else rng.choice(own.size, count, False)
+    own[places] = rng.integers(1, largest + 1, count)
+    own[places[-1:]] = largest
+    counts[:, WIDTH:] = own.reshape(BLOCK, WIDTH)
+    assembly = TileAssembly([(0, BLOCK, 0, WIDTH)], mirror=False)
+    assembly.paste(*cut_tile(counts, WIDTH), 0, 0)
+    np.testing.assert_array_equal(assembly.outs[0].ravel(), own)
+
+
 @pytest.mark.parametrize(("depth", "most_bits"), [(0.1, 0.3), (40, 3), (1000, 5.5)])
 def test_a_tile_takes_a_few_bits_a_cell(depth, most_bits):
     distance = abs(np.subtract.outer(range(BLOCK), range(WIDTH)))
