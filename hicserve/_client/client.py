@@ -685,7 +685,10 @@ def encoded_window(
     rows, columns = query
     strands = {getattr(side, "strand", "+") for side in (rows, columns or rows)}
     if len(strands) > 1:
-        raise RegionError("This format needs rows and columns on the same strand.")
+        raise RegionError(
+            "A sparse window, JSON or a picture needs rows and columns on the same strand. Fetch "
+            "it as a dense array."
+        )
     given = {"region": str(rows), "region2": columns and str(columns), "strand": strands.pop()}
     call = _about(sample, "/v1/matrix", given | settings)
     call.headers[headers.ROUTE] = route_of(rows)

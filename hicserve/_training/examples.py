@@ -34,7 +34,7 @@ from hicserve._training.reading import Versions, Window, WithMaps, WithoutMap
 from hicserve._training.selection import AnyWindows, Selection
 from hicserve._wire.inputs import DNA
 from hicserve._wire.options import options_to_json
-from hicserve.errors import InvalidRequestError, ResolutionError
+from hicserve.errors import InvalidRequestError, ResolutionError, ShapeError
 
 Mix: TypeAlias = bool | Mapping[str, float]
 
@@ -240,7 +240,15 @@ class Examples:
         examples, keys = self.examples(epoch, numbers, cancellation), None
         if self._needs_keys:
             keys = [draw(1 << 63, Purpose.KEY, self.seed, epoch, number) for number in numbers]
-        served = self._reader.read(examples, keys, cancellation, narrow, counts)
+        try:
+            served = self._reader.read(examples, keys, cancellation, narrow, counts)
+        except ShapeError as error:
+            if self.flip != "keep_diagonal":
+                raise
+            raise ShapeError(
+                f"{error} flip='keep_diagonal' also swaps a pair's sides. If their lengths differ, "
+                "use flip=True."
+            ) from None
         if not served.versions.items() <= self._compared.items():
             self._compare_samples()
         _, indices, queries = zip(*examples, strict=True)

@@ -269,3 +269,9 @@ def test_ctrl_c_ends_a_wait_for_a_frozen_server(maps):
         front_end(client).resume()
         assert contents(loader) == expected
         eventually(lambda: metrics(client)["requests_active"] == 0)
+
+
+def test_a_flip_that_changes_the_shape_is_named_as_the_cause(client):
+    pairs, options = [("chr1:0-640k", "chr1:640k-960k")] * 8, {"resolution": 64_000}
+    with pytest.raises(errors.ShapeError, match=r"swaps.*flip=True"):
+        list(Loader(client, "wildtype", pairs, flip="keep_diagonal", **options))

@@ -54,6 +54,8 @@ def write_cooler(
             ("indexes/bin1_offset", rows.searchsorted(range(len(chroms) + 1)), np.int64),
         ):
             level.create_dataset(name, data=np.asarray(values, dtype), shuffle=True, compression=1)
+        file.attrs.update({"format": "HDF5::MCOOL", "format-version": 2})
+        level["bins/weight"].attrs["ignore_diags"] = 2  # cooltools takes its default from there
         level.attrs.update(
             {
                 "format": "HDF5::Cooler",

@@ -83,3 +83,15 @@ def test_an_old_hdf5_lists_the_chunks_of_short_columns_alone(count, listed):
             chunks.check_gaps()
     else:
         assert chunks._list_chunks() == []
+
+
+@pytest.mark.parametrize("fast", [True, False])
+def test_counts_that_were_never_written_are_not_taken_for_zeros(tmp_path, fast):
+    with h5py.File(tmp_path / "x.h5", "w") as file:
+        file.create_dataset("count", (800,), "i8", chunks=(8,), **GZIP)[:792] = VALUES[:792]
+    with h5py.File(tmp_path / "x.h5") as file:
+        handle, settings = file["count"].id, ReaderSettings(Lru(0), Lru(0), fast, 1)
+        counts = Column(Chunks(handle, read_layout(handle, "/pixels/count"), True), settings)
+        np.testing.assert_array_equal(counts.read(0, 792), VALUES[:792])
+        with pytest.raises(errors.UnreadableFileError, match="/pixels/count is lost"):
+            counts.read(790, 800)

@@ -1,6 +1,7 @@
 """The raw chunks of one HDF5 dataset, inflated with libdeflate."""
 
 import os
+import re
 import struct
 from collections.abc import Callable
 from functools import partial
@@ -19,6 +20,8 @@ _MOST_LISTED_SLOWLY = 4000
 # libdeflate goes byte by byte once it nears the end of its input, and a chunk's last few bytes
 # stand for whole planes of zeros. With these after them, it is up to twelve times as fast.
 _PADDING = bytes(64)
+_PIXEL_VALUES = re.compile(r"/pixels/(?!bin[12]_id$)[^/]*$")
+_CHOSEN_FILL = h5py.h5d.FILL_VALUE_USER_DEFINED
 
 # From a length and an offset to the file's bytes.
 ReadAt: TypeAlias = Callable[[int, int], bytes]
@@ -96,10 +99,20 @@ class Chunks:
         return struct.pack(f"{len(table)}Q", *table)
 
     def check_gaps(self) -> None:
-        """A chunk that was never written holds the fill value; one that is lost must not."""
-        if not self._gaps_checked:
-            self._list_chunks()
-            self._gaps_checked = True
+        """A chunk that was never written holds the fill value; one that is lost must not.
+
+        The two look alike, so pixels' values may lack a chunk only if their writer chose a fill.
+        """
+        if self._gaps_checked:
+            return
+        self._list_chunks()
+        if (
+            _PIXEL_VALUES.search(self._name)
+            and self.handle.get_num_chunks() < self.count
+            and self.handle.get_create_plist().fill_value_defined() != _CHOSEN_FILL
+        ):
+            raise UnreadableFileError(f"a chunk of {self._name} is lost, or was never written")
+        self._gaps_checked = True
 
     def _look_up(self, number: int) -> tuple[int, bytes] | None:
         """The filters that a chunk skips, and its bytes. None if it was never written."""
