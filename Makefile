@@ -5,6 +5,9 @@ ENVS = .envs
 CONDA_PYTHON ?= 3.14
 UV = $(BIN)/uv --quiet
 
+# Tests start hundreds of processes, each of which would compile the source again.
+unexport PYTHONDONTWRITEBYTECODE
+
 .DELETE_ON_ERROR:
 .PHONY: serve test test-quick test-installed test-conda test-floors test-image wheel lint docs bench soak
 

@@ -7,7 +7,7 @@ from tests.servers import authorization, connect
 # Some seconds of work in many short jobs, with a small result.
 BULK = {
     "samples": ["a"],
-    "regions": ["chr1"] * 4000,
+    "regions": ["chr1"] * 16_000,
     "transform": [{"step": "smooth"}, {"step": "pool", "size": 1}],
 }
 # One job that takes far longer than any test waits.
