@@ -21,7 +21,6 @@ Tile: TypeAlias = tuple[int, Array]
 Blocks: TypeAlias = dict[int, range]
 
 _FEW = 1536  # counts, below which packing a tile is not tried
-_HIGH_BYTES = ~0x00FF00FF00FF00FF
 
 
 def _stored(rects: list[Rect], symmetric: bool) -> set[Rect]:
@@ -49,12 +48,11 @@ def cut_tile(counts: Array, left: int) -> Tile:
     """WIDTH columns of a block's counts, from `left` on."""
     area = counts[:, left : left + WIDTH]
     if counts.dtype == np.uint16:
-        listed = np.empty(4 * _FEW, np.uint8)
-        count = _list_few(counts.view(np.uint64), left // 4, listed)
-        if count >= 0 and np.little_endian:
-            return 1, listed[: 4 * count]
-        nonzero = int(np.count_nonzero(area))
-        bits = int(area.max()).bit_length()
+        nonzero, bits = int(np.count_nonzero(area)), int(area.max()).bit_length()
+        if nonzero <= _FEW and bits <= 8 and np.little_endian:
+            listed = np.empty(4 * nonzero, np.uint8)
+            _list_few(counts.view(np.uint64), left // 4, listed)
+            return 1, listed
         packed, kind = pack(counts, left, bits), int(bits > 8)
         if nonzero * (3 + DTYPES[kind].itemsize) >= len(packed):
             return 2 * kind, packed
@@ -72,28 +70,19 @@ def cut_tile(counts: Array, left: int) -> Tile:
     return 2 * kind + 1, np.concatenate([part.view(np.uint8) for part in widest_first])
 
 
-@kernel("i8(u8[:, ::1], i8, u1[::1])")
-def _list_few(words: Array, left: int, out: Array) -> int:
-    """Write the sparse form of a tile like a single cell's, and give its number of counts.
-
-    A word holds four. The number is -1 if there are too many, or if one takes two bytes.
-    """
-    found, count = np.empty(_FEW, np.int64), 0
+@kernel("void(u8[:, ::1], i8, u1[::1])")
+def _list_few(words: Array, left: int, out: Array) -> None:
+    """Fill `out` with the sparse form of a tile like a single cell's. A word holds four counts."""
+    count, p = len(out) // 4, 0
     for i in range(len(words)):
         for word in range(WIDTH // 4):
-            four = np.int64(words[i, np.uint64(left + word)])
-            if four == 0:
-                continue
-            if count + 4 > _FEW or four & _HIGH_BYTES != 0:
-                return -1
-            for k in range(4):
-                value = four >> 16 * k & 255
-                found[count] = i << 24 | value << 16 | 4 * word + k
-                count += int(value != 0)
-    for p in range(count):
-        out[2 * p], out[2 * p + 1] = found[p], found[p] >> 8
-        out[2 * count + p], out[3 * count + p] = found[p] >> 16, found[p] >> 24
-    return count
+            four, j = np.int64(words[i, np.uint64(left + word)]), 4 * word
+            while four != 0:
+                if four & 255 != 0:
+                    out[2 * p], out[2 * p + 1] = j, j >> 8
+                    out[2 * count + p], out[3 * count + p] = four, i
+                    p += 1
+                four, j = four >> 16, j + 1
 
 
 class TileAssembly:
