@@ -87,7 +87,7 @@ def write_demo(folder: Path) -> None:
     """In threads, since a new user waits for it."""
     folder.mkdir(parents=True, exist_ok=True)
     genome = SimulatedGenome()
-    with ThreadPoolExecutor(len(SAMPLES)) as threads:
+    with ThreadPoolExecutor(2) as threads:  # more would spend their time on fresh memory
         jobs = [threads.submit(_write_sample, folder, genome, *one) for one in enumerate(SAMPLES)]
         _write_others(folder, genome)
         for job in jobs:
