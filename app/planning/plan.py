@@ -147,7 +147,7 @@ class MatrixOutput(Output):
 
     def warnings(self, notes: Lru[str, str]) -> list[str]:
         found = [(source, text) for source, at in self.at_flaws() for text in flaws_in(source, at)]
-        for source in self.sources:
+        for source in self.sources if notes.spent else ():
             keys = [source.key]
             if source.view.weight is None:
                 keys.append(rounding_key(source.key, self.dtype, self.steps))

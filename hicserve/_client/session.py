@@ -1,7 +1,6 @@
 """One process's dealings with a server: retries, and the choice of transport."""
 
 import http.client
-import json
 import math
 import os
 import random
@@ -12,6 +11,7 @@ from types import MappingProxyType
 from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
+from pydantic_core import from_json
 
 from hicserve import _clock
 from hicserve._client.connections import Call, Cancellation, Connections, Endpoint
@@ -255,12 +255,12 @@ def _result(manifest: dict[str, Any], arrays: list[Any]) -> Result:
 
 
 def _read_json(reply: http.client.HTTPResponse) -> Any:
-    return json.loads(reply.read())
+    return from_json(reply.read())
 
 
 def _read_manifest(reply: http.client.HTTPResponse) -> dict[str, Any]:
     line = reply.readline()
     if not line.endswith(b"\n"):
         raise UnavailableError("The reply ended early.")
-    manifest: dict[str, Any] = json.loads(line)
+    manifest: dict[str, Any] = from_json(line)
     return manifest

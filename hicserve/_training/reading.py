@@ -83,7 +83,7 @@ class WithMaps:
                         )
                 seen[self.genome(sample)] = sample
         self._manifest = manifest = self._readings(self._options)
-        return _versions(manifest)
+        return _versions(manifest) if self._mixed else {}
 
     def windows(self, examples: Sequence[Example], with_inputs: bool = False) -> Sequence[Window]:
         """Raises what `read` would. No pixel is read."""

@@ -51,5 +51,7 @@ def unpack(packed: Array, tile: Array, top: int, bottom: int, left: int, right: 
         for across in range(_ACROSS):
             j, count = across * LANES, int(packed[i // 8 * _ACROSS + across])
             if top < i + 8 and left - LANES < j < right and at + count <= len(planes):
-                transpose_bits(tile, (i, j), planes, (at, 0), count, 0)
+                transpose_bits(tile, (i, j), planes, (at, 0), min(count, 8), 0)
+                if count > 8:
+                    transpose_bits(tile, (i, j), planes, (at + 8, 0), min(count - 8, 8), 8)
             at += count

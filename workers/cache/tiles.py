@@ -94,6 +94,9 @@ class TileAssembly:
         self._rects = rects
         self._mirror = mirror
         self._stored = _stored(rects, mirror)
+        if len(rects) > 1:  # the parts of an L and their mirror images overlap
+            tops, bottoms, lefts, rights = zip(*self._stored, strict=True)
+            self._stored = {(min(tops), max(bottoms), min(lefts), max(rights))}
         self.kind = 0
         self.outs: list[Array] = []  # none until the first tile
 

@@ -58,11 +58,13 @@ def transpose_square(
 def transpose_bits(
     typing: Any, target: Any, to: Any, source: Any, of: Any, count: Any, low: Any
 ) -> Any:
-    """Bit k of the target's row r becomes bit `low` + r of the source's row k, in LANES columns.
+    """Bit k of the target's row r becomes bit r of the source's row k, in LANES columns.
 
-    It writes 8 rows and reads `count`, from the corners `to` and `of`. It gives the number of
-    rows up to the last that is not all zeros.
+    It writes 8 rows and reads `count`, at most 8, from the corners `to` and `of`. In an array of
+    two-byte cells, bits count from `low`, and writing the low byte clears the high one. It gives
+    the number of rows up to the last that is not all zeros.
     """
+    one_byte = ir.VectorType(ir.IntType(8), LANES)
 
     def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
         def lanes(array: Any) -> Any:
@@ -75,19 +77,24 @@ def transpose_bits(
             return builder.bitcast(first, lanes(kind).as_pointer())
 
         number = arguments[4].type
-        sums = [cgutils.alloca_once_value(builder, lanes(target)(None)) for _ in range(8)]
+        first_read = low.literal_value * (source.dtype.bitwidth > 8)
+        sums = [cgutils.alloca_once_value(builder, one_byte(None)) for _ in range(8)]
         with cgutils.for_range(builder, arguments[4]) as loop:
             k = builder.sub(builder.sub(arguments[4], number(1)), loop.index)
             cells = builder.load(row(source, arguments[2], arguments[3], k), align=1)
             for r, total in enumerate(sums):
-                mask = lanes(source)([1 << low.literal_value + r] * LANES)
+                mask = lanes(source)([1 << first_read + r] * LANES)
                 is_set = builder.icmp_unsigned("==", builder.and_(cells, mask), mask)
                 twice = builder.add(builder.load(total), builder.load(total))
-                builder.store(builder.sub(twice, builder.sext(is_set, lanes(target))), total)
-        used, whole = number(0), ir.IntType(LANES * target.dtype.bitwidth)
+                builder.store(builder.sub(twice, builder.sext(is_set, one_byte)), total)
+        used, whole = number(0), ir.IntType(LANES * 8)
         for r, total in enumerate(sums):
             place = row(target, arguments[0], arguments[1], number(r))
-            builder.store(builder.load(total), place, align=1)
+            cells = builder.zext(builder.load(total), lanes(target))
+            if low.literal_value and target.dtype.bitwidth > 8:
+                cells = builder.shl(cells, lanes(target)([low.literal_value] * LANES))
+                cells = builder.or_(cells, builder.load(place, align=1))
+            builder.store(cells, place, align=1)
             filled = builder.icmp_unsigned(
                 "!=", builder.bitcast(builder.load(total), whole), whole(0)
             )
