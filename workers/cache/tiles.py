@@ -25,7 +25,10 @@ _FEW = 1536  # counts, below which packing a tile is not tried
 
 def _stored(rects: list[Rect], symmetric: bool) -> set[Rect]:
     """Where the rectangles' pixels may lie. A mirrored (i, j) is stored as (j, i)."""
-    return {*rects, *((c0, c1, r0, r1) for r0, r1, c0, c1 in rects if symmetric)}
+    stored = {*rects}
+    for r0, r1, c0, c1 in rects if symmetric else ():
+        stored.add((c0, c1, r0, r1))
+    return stored
 
 
 def tiles_behind(rects: list[Rect], symmetric: bool) -> Blocks:
