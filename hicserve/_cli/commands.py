@@ -23,14 +23,12 @@ from hicserve._client.launch import launch
 from hicserve._client.session import session_of
 from hicserve._genome.units import format_bytes
 from hicserve._messages import choices, printable, printable_traceback, quote
-from hicserve._steps.base import Trait
-from hicserve._steps.chain import having
 from hicserve._store import KINDS, Store, default_folder
 from hicserve._tables.names import parse_columns
 from hicserve._tables.read import read_regions
 from hicserve._validation import explain
 from hicserve._version import __version__
-from hicserve._wire.inputs import DNA, AnyInput, Input
+from hicserve._wire.inputs import DNA, AnyInput, Input, any_random
 from hicserve._wire.options import Chooses, Options, options_that_choose, options_to_json
 from hicserve._wire.requests import ExpectedRequest
 from hicserve.app.settings import Settings, load_settings
@@ -226,7 +224,7 @@ def export(
     if genome or inputs:
         options["inputs"] = {name: each.resolved().to_json() for name, each in wanted.items()}
     steps = Options(transform=options.get("transform")).transform
-    if having(Trait.RANDOM, steps or []) or any(own.is_random for own in wanted.values()):
+    if any_random(steps or [], wanted.values()):
         raise InvalidRequestError(
             "An export takes no shift, and no fresh or ranged thin. Use a Loader for those."
         )

@@ -17,8 +17,6 @@ from hicserve._client.session import session_of
 from hicserve._genome.regions import Joined, Region, RegionPair, WindowQuery
 from hicserve._genome.units import parse_bp
 from hicserve._messages import quote
-from hicserve._steps.base import Trait
-from hicserve._steps.chain import having
 from hicserve._tables.values import Column
 from hicserve._training.augmentation import Flip, allowed_shifts, flipped, movable
 from hicserve._training.batch import Batch
@@ -32,7 +30,7 @@ from hicserve._training.personal import PersonalInput
 from hicserve._training.random_numbers import Purpose, draw
 from hicserve._training.reading import Versions, Window, WithMaps, WithoutMap
 from hicserve._training.selection import AnyWindows, Selection
-from hicserve._wire.inputs import DNA
+from hicserve._wire.inputs import DNA, any_random
 from hicserve._wire.options import options_to_json
 from hicserve.errors import InvalidRequestError, ResolutionError, ShapeError
 
@@ -333,8 +331,7 @@ class Examples:
 
     @functools.cached_property
     def _needs_keys(self) -> bool:
-        steps = having(Trait.RANDOM, self._geometry)
-        return bool(steps) or any(wanted.is_random for wanted in self.inputs.values())
+        return any_random(self._geometry, self.inputs.values())
 
     def _grid(self, step: int) -> int:
         """What a window's start is a multiple of, if the bins of coarser views are to be whole."""

@@ -542,3 +542,8 @@ def check_input_names(inputs: dict[str, Any] | None) -> dict[str, Any] | None:
         if name in (inputs or ()):
             raise InvalidRequestError(f"An input cannot be called {name!r}. Choose another name.")
     return inputs
+
+
+def any_random(steps: Sequence[Step], inputs: Iterable[Input]) -> bool:
+    """Whether the map's steps or an input draw from an example's key."""
+    return bool(having(Trait.RANDOM, steps)) or any(wanted.is_random for wanted in inputs)

@@ -67,7 +67,7 @@ def cut_tile(counts: Array, left: int) -> Tile:
         if 4 * nonzero * (3 + DTYPES[kind].itemsize) >= area.size * DTYPES[kind].itemsize:
             return 2 * kind, area.astype(DTYPES[kind], order="C").reshape(-1).view(np.uint8)
     dtype = DTYPES[kind]
-    rows, columns = np.divmod(np.flatnonzero(area != 0 if nonzero else False), WIDTH)
+    rows, columns = np.divmod(np.flatnonzero(area != 0), WIDTH)
     parts = area[rows, columns].astype(dtype), columns.astype(np.uint16), rows.astype(np.uint8)
     widest_first = parts if kind else (parts[1], parts[0], parts[2])
     return 2 * kind + 1, np.concatenate([part.view(np.uint8) for part in widest_first])
